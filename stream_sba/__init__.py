@@ -1,0 +1,55 @@
+"""Stream SBA: train a recognizer on labelled audio or motion, and get its labels live."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream_sba.api import evaluate, train
+    from stream_sba.errors import SbaError
+    from stream_sba.events import Event
+    from stream_sba.formats.model_file import load
+    from stream_sba.formats.recordings import read_recording
+    from stream_sba.model import Model
+    from stream_sba.recognition.recognizer import Recognizer
+    from stream_sba.wire.sender import Sender
+    from stream_sba.wire.server import Server
+    from stream_sba.wire.subscriber import Subscriber
+
+__all__ = [
+    "Event",
+    "Model",
+    "Recognizer",
+    "SbaError",
+    "Sender",
+    "Server",
+    "Subscriber",
+    "evaluate",
+    "load",
+    "read_recording",
+    "train",
+]
+
+# Names load when first used, so that a client or `--help` does not wait for numba.
+_HOMES = {
+    "Event": "events",
+    "Model": "model",
+    "Recognizer": "recognition.recognizer",
+    "SbaError": "errors",
+    "Sender": "wire.sender",
+    "Server": "wire.server",
+    "Subscriber": "wire.subscriber",
+    "evaluate": "api",
+    "load": "formats.model_file",
+    "read_recording": "formats.recordings",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,56 @@
+"""How kernels are compiled, and how they are spread over cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES: int = numba.config.NUMBA_NUM_THREADS
+CACHE_LINE = 64
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function of plain arrays. Sums may be reordered to vectorize, but NaN stays NaN."""
+    options = {"contract", "reassoc", "nsz"}
+    return cast(Function, numba.njit(nogil=True, cache=True, fastmath=options, error_model="numpy")(function))
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child inherits a pool but none of its threads."""
+    return ThreadPoolExecutor(CORES, thread_name_prefix=f"sba-{process}")
+
+
+def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in order. Kernels release the interpreter lock, so threads are enough. Calls must not nest."""
+    items = list(items)
+    return list(map(function, items) if len(items) < 2 else _threads(os.getpid()).map(function, items))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load touches two lines."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % CACHE_LINE
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def padded(array: Array, multiple: int, dtype: DTypeLike = np.float32) -> Array:
+    """An aligned copy whose last axis is filled with zeros up to whole vectors."""
+    out = aligned((*array.shape[:-1], round_up(array.shape[-1], multiple)), dtype)
+    out[..., : array.shape[-1]] = array
+    return out

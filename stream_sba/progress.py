@@ -1,0 +1,29 @@
+"""How long jobs say where they are."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Progress = Callable[[str, int, int], None]  # the stage's name, steps done, and steps at the most
+
+
+def quietly(stage: str, done: int, total: int) -> None:
+    """Report to nobody."""
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar with the time left for each stage, on standard error."""
+    from rich import console, progress
+
+    columns = "{task.description:<24}", progress.BarColumn(), progress.MofNCompleteColumn()
+    remaining = progress.TimeRemainingColumn(elapsed_when_finished=True)
+    screen = console.Console(stderr=True)
+    tasks: dict[str, progress.TaskID] = {}
+    with progress.Progress(*columns, remaining, console=screen, redirect_stdout=False, refresh_per_second=4) as bars:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield report

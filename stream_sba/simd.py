@@ -1,0 +1,115 @@
+"""Short vectors for kernels.
+
+LLVM vectorizes long loops by itself, but it will not keep a row of sums in registers across an outer loop, which is
+what adding up leaves, histograms and small matrix products needs. These vectors are LLVM's own, so they compile to
+whatever the processor has. They support `+`, `-` and `*`. Offsets count elements of a C-contiguous array as if it
+were flat, and nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer())
+
+
+def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
+
+
+@_intrinsic
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`array.flat[offset : offset + lanes]`, where `lanes` is a constant."""
+    if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, vector), align=1)
+
+    return vector(array, types.intp, lanes), generate
+
+
+@_intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """`array.flat[offset : offset + lanes] = vector`."""
+    if array.layout != "C" or array.dtype != vector.dtype:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
+
+    return types.none(array, types.intp, vector), generate
+
+
+@_intrinsic
+def fill(_: Any, value: Any, lanes: Any) -> Any:
+    """`value` in every lane."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(value, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), args[0], ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * vector.lanes)
+
+    return vector(value, lanes), generate
+
+
+@_intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """int8 lanes as int16."""
+    wide = Vector(types.int16, vector.lanes)
+    return wide(vector), lambda context, builder, _, args: builder.sext(args[0], context.get_value_type(wide))
+
+
+@_intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a power of two of float lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], vector.lanes
+        while half := half // 2:
+            lanes = list(range(2 * half))
+            value = builder.fadd(_shuffle(builder, value, lanes[:half]), _shuffle(builder, value, lanes[half:]))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+def _define(name: str) -> None:
+    @_intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        instruction = f"f{name}" if isinstance(a.dtype, types.Float) else name
+        return a(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambda below
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+
+    overload(getattr(operator, name))(choose)
+    overload(getattr(operator, f"i{name}"))(choose)
+
+
+for _name in ("add", "sub", "mul"):
+    _define(_name)
