@@ -1,0 +1,173 @@
+"""The audio front end: samples in, 120 frames of normalized cepstra a second out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_sba.errors import naming, require
+from stream_sba.features.linear import LANES, multiply
+from stream_sba.features.spectrum import BANDS, HIGHEST_HZ, Filterbank, band_energies, filterbank, workspace
+from stream_sba.kernel import Array, kernel, padded, round_up
+from stream_sba.recording import MIN_AUDIO_RATE, Input, Recording
+
+FRAME_RATE = 120
+CEPSTRA = LANES
+_COSINES = padded(np.cos(np.pi / BANDS * np.outer(np.arange(BANDS) + 0.5, np.arange(CEPSTRA))) / BANDS**0.5, LANES)
+
+_MOST_CHANNELS = 64
+_LOUDEST = 1e6  # a sample beyond this is a fault, not a sound
+_DIGITAL_SILENCE = 1e-13
+_MEMORY = 4 * FRAME_RATE  # frames of sound that the running means span
+_TRUST_IN_COLOUR = FRAME_RATE  # frames of sound that the training data's colour counts for
+_GATE = 2.0  # natural log of energy, about 9 dB over the noise floor
+_FLOOR_RISE = 0.003
+_RANGE = 1e-7  # bands are floored this far below the level
+
+# Slots of a stream's state.
+_SAMPLES, _FRAMES, _FILLED, _HELD, _SOUNDS, _FLOOR, _LEVEL, _COLOUR = range(8)
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """The training audio's lowest rate, and the level and colour that a new stream is taken to have."""
+
+    input: Input
+    level: float
+    colour: Array  # (BANDS,) mean log energy, relative to the level
+
+    signal = "audio"
+    rate = FRAME_RATE
+    width = CEPSTRA
+
+    def __post_init__(self) -> None:
+        _check(self.input)
+        require(0 < self.level < _LOUDEST, "impossible audio level")
+        require(self.colour.shape == (BANDS,) and np.isfinite(self.colour).all(), "impossible audio colour")
+
+    @classmethod
+    def fit(cls, recordings: Sequence[Recording]) -> "Audio":
+        for recording in recordings:
+            with naming(recording.name):
+                _check(recording.input)
+        audio = cls(Input(min(recording.input.rate for recording in recordings), 1), 0.03, np.zeros(BANDS))
+        states = []
+        for recording in recordings[:: max(1, len(recordings) // 200)]:
+            stream = AudioStream(audio, recording.input.rate, trust=0)
+            stream.push(recording.rows[: int(10 * recording.input.rate)])
+            states.append(stream.state)
+        mean = np.average(states, axis=0, weights=[state[_SOUNDS] + 1e-6 for state in states])
+        return replace(audio, level=float(mean[_LEVEL]), colour=mean[_COLOUR:])
+
+    def open(self, source: Input) -> "AudioStream":
+        _check(source)
+        return AudioStream(self, source.rate, _TRUST_IN_COLOUR)
+
+
+def _check(source: Input) -> None:
+    require(
+        source.rate >= MIN_AUDIO_RATE and source.channels <= _MOST_CHANNELS,
+        f"expected audio, at {MIN_AUDIO_RATE} Hz or more and in at most {_MOST_CHANNELS} channels, "
+        f"but found {source.channels} channels at {source.rate:g} Hz",
+    )
+
+
+class AudioStream:
+    """Frame t is centred on (t + 0.5) / 120 s, to the sample, so frames do not drift at any rate."""
+
+    rate: float = FRAME_RATE
+
+    def __init__(self, audio: Audio, rate: float, trust: float) -> None:
+        self._hop = rate / FRAME_RATE
+        self._trust = float(trust)
+        self._bank = filterbank(rate, min(HIGHEST_HZ, 0.475 * audio.input.rate))
+        self._window = np.zeros(len(self._bank.window), np.float32)
+        self._rows = workspace(self._bank)
+        self._scratch = np.zeros((4, round_up(max(256, 2 * self._rows.shape[1]), LANES)), np.float32)
+        self.state = np.zeros(_COLOUR + BANDS)
+        self.state[_FLOOR], self.state[_LEVEL], self.state[_COLOUR:] = np.inf, audio.level, audio.colour
+
+    def push(self, rows: Array) -> Array:
+        out = np.empty((int(len(rows) / self._hop) + 2, CEPSTRA), np.float32)
+        count = _frames(
+            rows, self._hop, self._trust, self._bank, _COSINES, self._window, self._rows, self._scratch, self.state, out
+        )
+        return out[:count]
+
+    def finish(self) -> Array:
+        """The frames whose windows reach past the last sample."""
+        owed = round(self.state[_SAMPLES] / self._hop) - int(self.state[_FRAMES])
+        return self.push(np.full((len(self._window), 1), np.nan, np.float32))[: max(0, owed)]
+
+
+@kernel
+def _normalize(bands: Array, trust: float, state: Array) -> None:
+    """Turn energies (BANDS,) into logs, less the running level and colour of the voice and microphone.
+
+    Only frames above the noise floor move the means, so the first word after a long silence finds them as they were.
+    """
+    energy = bands[:BANDS].sum()
+    sound = False
+    if energy > _DIGITAL_SILENCE:
+        loudness = math.log(energy)
+        floor = state[_FLOOR]
+        state[_FLOOR] = loudness if loudness < floor else floor + _FLOOR_RISE * (loudness - floor)
+        sound = loudness > floor + _GATE
+    if sound:
+        state[_SOUNDS] = min(state[_SOUNDS] + 1, _MEMORY)
+        amplitude = min(math.sqrt(energy), 10 * state[_LEVEL])  # a click must not deafen the stream
+        state[_LEVEL] += (amplitude - state[_LEVEL]) / (state[_SOUNDS] + 1)
+    gain = np.float32(state[_LEVEL] ** -2)
+    step = 1 / (state[_SOUNDS] + trust) if sound else 0.0
+    for band in range(BANDS):
+        value = math.log(bands[band] * gain + np.float32(_RANGE))
+        state[_COLOUR + band] += step * (value - state[_COLOUR + band])
+        bands[band] = value - state[_COLOUR + band]
+
+
+@kernel
+def _frames(
+    samples: Array,
+    hop: float,
+    trust: float,
+    bank: Filterbank,
+    cosines: Array,
+    window: Array,
+    rows: Array,
+    scratch: Array,
+    state: Array,
+    out: Array,
+) -> int:
+    """Mix `samples` (n, channels) into `window`, and write a row of `out` each time it fills. Returns their count.
+
+    A missing sample repeats the one before it, which makes silence without a click.
+    """
+    size, channels = len(window), samples.shape[1]
+    frame, filled, held = int(state[_FRAMES]), int(state[_FILLED]), np.float32(state[_HELD])
+    bands, share = scratch[3], np.float32(1 / channels)
+    count = 0
+    for i in range(len(samples)):
+        value = samples[i, 0]
+        for channel in range(1, channels):
+            value += samples[i, channel]
+        if abs(value) < _LOUDEST:
+            held = value * share
+        if filled == 0:
+            filled = size // 2 - int(0.5 * hop)
+            window[:filled] = held
+        window[filled] = held
+        filled += 1
+        if filled == size:
+            band_energies(window, bank, rows, scratch, bands)
+            _normalize(bands, trust, state)
+            multiply(bands, cosines, out[count])
+            count += 1
+            frame += 1
+            kept = window[int((frame + 0.5) * hop) - int((frame - 0.5) * hop) :]
+            filled = len(kept)
+            for j in range(filled):
+                window[j] = kept[j]
+    state[_SAMPLES] += len(samples)
+    state[_FRAMES], state[_FILLED], state[_HELD] = frame, filled, held
+    return count
