@@ -1,0 +1,1 @@
+"""Topologies, Gaussian mixtures, label n-grams, and the forward and Viterbi recursions."""
