@@ -1,0 +1,1 @@
+"""Binning, trees, the joint booster and the scoring kernel."""
