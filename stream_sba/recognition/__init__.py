@@ -1,0 +1,1 @@
+"""The recognizer and its two decoders."""

@@ -1,0 +1,171 @@
+"""Rows in, events out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_sba.errors import SbaError, require
+from stream_sba.events import Event
+from stream_sba.kernel import Array
+from stream_sba.model import Model, Scorer
+from stream_sba.recognition.timed import TimedDecoder
+from stream_sba.recognition.whole import WholeDecoder
+from stream_sba.recording import DTYPES, Input, Recording, as_rows
+
+_LONGEST_BRIDGED_GAP = 1.0  # seconds
+_LONGEST_WINDOW = 86_400.0
+
+
+class Recognizer:
+    """Recognizes one stream. The final events do not depend on how the stream is cut into chunks.
+
+    rate: rows a second. Audio needs it; otherwise it defaults to the model's.
+    channels: their count or their names. Defaults to the model's, or for audio to that of the first chunk.
+    dtype: "float32" or "int16", for chunks that are bytes.
+    units: of points: "m", "cm", "mm" or "in". Defaults to the model's.
+    lag: seconds to wait before a segment is final. Defaults to the model's.
+    window: seconds. A one-label model then gives one event for each whole window, from its rows alone.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        rate: float | None = None,
+        *,
+        channels: int | Sequence[str] | None = None,
+        dtype: str = "float32",
+        units: str | None = None,
+        lag: float | None = None,
+        window: float | None = None,
+    ) -> None:
+        self.model = model
+        self._audio = model.signal == "audio"
+        require(rate is not None or not self._audio, "the model takes audio, so the sample rate must be given")
+        require(dtype in DTYPES, f"dtype must be {' or '.join(DTYPES)}, not {dtype!r}")
+        usual = model.front.input
+        self._input = Input.of(
+            usual.rate if rate is None else rate, usual.channels if channels is None else channels, units
+        )
+        self._channels_known = channels is not None or not self._audio
+        self._dtype = DTYPES[dtype]
+        self._decoding = model.decoding if lag is None else replace(model.decoding, lag=lag)
+        self._names = (*model.labels, None)
+        self._window = 0.0 if window is None else window * self._input.rate  # in rows
+        self.frames = 0  # scored so far
+        self._restart(0)
+        if window is not None:
+            require(not model.timed, "a window applies only to models with one label per recording")
+            require(
+                1 / self._scorer.rate <= window <= _LONGEST_WINDOW,
+                f"a window must last from one frame to a day, not {window:g} s",
+            )
+
+    @property
+    def probabilities(self) -> Array:
+        """Each label's probability now, in the order of `model.labels`. All zeros before the first frame."""
+        return self._decoder.probabilities.astype(np.float32)
+
+    def push(self, chunk: ArrayLike | bytes) -> list[Event]:
+        """Take any number of rows, as (n,), (n, channels) or (n, points, 3), and return the events that they bring."""
+        rows = self._rows(chunk)
+        if len(rows) <= self._scorer.block and not self._window:
+            return self._advance(rows)
+        events: list[Event] = []
+        while len(rows):
+            room = min(self._scorer.block, self._window_end() - self.rows) if self._window else self._scorer.block
+            found, rows = self._advance(rows[:room]), rows[room:]
+            if not self._window:
+                events += found
+            elif self.rows == self._window_end():
+                events += self._flush()
+                self._restart(self.rows)
+        return events
+
+    def skip(self, rows: int) -> list[Event]:
+        """Let the time of `rows` missing rows pass. A gap of over a second ends all segments and has no label."""
+        if rows <= _LONGEST_BRIDGED_GAP * self._input.rate:
+            channels = self._input.channels
+            blank = np.full((min(rows, self._scorer.block), channels), np.nan, np.float32)
+            return [event for at in range(0, rows, max(len(blank), 1)) for event in self.push(blank[: rows - at])]
+        events = [] if self._window else self._flush()
+        before = self.rows
+        self._restart(before + rows)
+        return [*events, Event(None, self._seconds(before), self._seconds(self.rows), 0.0, True)]
+
+    def finish(self) -> list[Event]:
+        """End the stream and return its remaining events. What is pushed next starts a new stream at time 0."""
+        events = [] if self._window else self._flush()
+        self._restart(0)
+        return events
+
+    def _restart(self, row: int) -> None:
+        model = self.model
+        self.rows = self._origin = row
+        self._scorer = Scorer(model, self._input)
+        self._decoder = (
+            TimedDecoder(model.topology, model.ngram, self._decoding, self._scorer.rate)
+            if model.ngram
+            else WholeDecoder(model.topology, self._decoding, self._scorer.rate)
+        )
+
+    def _window_end(self) -> int:
+        """Windows lie on a grid from the start of the stream, so that a fractional length does not drift."""
+        return round((int((self._origin + 0.501) / self._window) + 1) * self._window)
+
+    def _rows(self, chunk: ArrayLike | bytes) -> Array:
+        channels = self._input.channels
+        if isinstance(chunk, bytes):
+            row = channels * self._dtype.itemsize
+            if len(chunk) % row:
+                raise SbaError(f"{len(chunk)} bytes are not whole rows of {channels} channels ({row} bytes each)")
+            chunk = np.frombuffer(chunk, self._dtype).reshape(-1, channels)
+        rows = as_rows(chunk, audio=self._audio, channels=channels if self._channels_known else None)
+        if not self._channels_known and len(rows):
+            source = replace(self._input, channels=rows.shape[1])
+            self.model.front.open(source)  # refuses audio that lies the wrong way round
+            self._input, self._channels_known = source, True
+        return rows
+
+    def _advance(self, rows: Array) -> list[Event]:
+        self.rows += len(rows)
+        scores = self._scorer.push(rows)
+        self.frames += len(scores)
+        found = self._decoder.push(scores)
+        return self._events(found) if len(found) else []
+
+    def _flush(self) -> list[Event]:
+        found = self._decoder.push(self._scorer.finish())
+        if self._window and isinstance(self._decoder, WholeDecoder):
+            events = self._events(self._decoder.verdict())
+        else:
+            events = self._events(np.concatenate([found, self._decoder.finish()]))
+        if events:  # the last frame of audio may end a little before or after the last sample
+            events[-1] = events[-1]._replace(end=self._seconds(self.rows))
+        return events
+
+    def _seconds(self, rows: int) -> float:
+        return round(rows / self._input.rate, 6)
+
+    def _events(self, found: Array) -> list[Event]:
+        origin, rate = self._origin / self._input.rate, self._scorer.rate
+        return [
+            Event(self._names[int(k)], round(origin + a / rate, 6), round(origin + b / rate, 6), round(p, 4), final > 0)
+            for k, a, b, p, final in found.tolist()
+        ]
+
+
+def recognize(model: Model, recording: Recording, lag: float | None = None, window: float | None = None) -> list[Event]:
+    """The final events of a whole recording, timed from its first row."""
+    source = recording.input
+    channels = source.names or source.channels
+    recognizer = Recognizer(model, source.rate, channels=channels, units=source.units, lag=lag, window=window)
+    return [event for event in recognizer.push(recording.rows) + recognizer.finish() if event.final]
+
+
+def warm_up(model: Model) -> None:
+    """Compile or load every kernel that the model's streams will call."""
+    recognizer = Recognizer(model, model.front.input.rate)
+    recognizer.push(np.ones((1, model.front.input.channels)))
+    recognizer.finish()

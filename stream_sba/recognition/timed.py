@@ -1,0 +1,277 @@
+"""The decoder for timed labels: class HMMs joined in a loop under an n-gram.
+
+A *token* holds the forward probability of one HMM state after one n-gram history. Where paths meet their
+probabilities add, and the token remembers the segments of the strongest. Once the best token's oldest segment ended
+`lag` frames ago, that segment is final, and the tokens that disagree with it are dropped.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_sba.hmm.ngram import NGram
+from stream_sba.hmm.topology import Topology
+from stream_sba.kernel import Array, kernel
+from stream_sba.model import Decoding
+from stream_sba.recognition.event_rows import EVENT_FIELDS, NO_LABEL, write_event
+
+_TOKENS = 64  # kept per frame, or one per label if that is more
+_PENDING = 8  # ended segments that a token can hold; the best one's oldest becomes final early to make room
+_WORST_FRAME = -30.0  # in logs below the best state: no single frame can rule a path out
+_WIDEST_BEAM = 1e-30
+
+_TOKEN = np.dtype(
+    [
+        ("history", "i4"),
+        ("state", "i4"),
+        ("mass", "f8"),
+        ("start", "i8"),  # of the segment that it is in
+        ("support", "f8"),  # the probability of that segment's label, summed over its frames
+        ("pending", "i8"),
+        ("ends", "i8", _PENDING),
+        ("labels", "i2", _PENDING),
+        ("confidences", "f4", _PENDING),
+    ],
+    align=True,
+)
+_CANDIDATE = np.dtype(
+    [("history", "i4"), ("state", "i4"), ("mass", "f8"), ("strongest", "f8"), ("source", "i4"), ("enters", "?")],
+    align=True,
+)
+_STREAM = np.dtype(
+    [("now", "i8"), ("settled", "i8"), ("alive", "i8"), ("side", "i8"), ("leader", "i8"), ("beam", "f8")]
+)
+
+
+class _Loop(NamedTuple):
+    label: Array  # (states,) the class that owns each state
+    first: Array
+    start: Array
+    transitions: Array
+    end: Array
+    entries: Array  # the states that a segment may start in
+    probabilities: Array
+    successors: Array
+
+
+@lru_cache(maxsize=4)
+def _loop(topology: Topology, ngram: NGram) -> _Loop:
+    label = np.repeat(np.arange(topology.classes, dtype=np.uint32), np.diff(topology.first))
+    entries = np.flatnonzero(topology.start).astype(np.uint32)
+    chains = topology.first, topology.start, topology.transitions, topology.end
+    return _Loop(label, *chains, entries, ngram.probabilities, ngram.successors)
+
+
+class TimedDecoder:
+    def __init__(self, topology: Topology, ngram: NGram, decoding: Decoding, rate: float) -> None:
+        loop = _loop(topology, ngram)
+        kept = max(_TOKENS, topology.classes)
+        room = kept * (topology.transitions.shape[1] + 1) + len(loop.entries)
+        self.probabilities = np.zeros(topology.classes)
+        self._label = loop.label
+        self._tokens = np.zeros((2, kept), _TOKEN)
+        self._stream = np.array([(0, 0, 0, 0, NO_LABEL, 1e-6)], _STREAM)
+        self._arguments = (
+            *(loop, decoding.scale, math.exp(-decoding.penalty), round(decoding.lag * rate)),
+            *(self._tokens, np.zeros(room, _CANDIDATE), np.zeros(2 << room.bit_length(), np.uint16)),
+            *(np.zeros(topology.states), self._stream, self.probabilities),
+        )
+
+    def push(self, scores: Array) -> Array:
+        out = np.empty((2 * len(scores), EVENT_FIELDS))
+        return out[: _decode(scores, *self._arguments, out)]
+
+    def finish(self) -> Array:
+        """The best token's segments that are not final yet."""
+        now, settled, alive, side = self._stream[0].tolist()[:4]
+        segments = [(NO_LABEL, now, 0.0)]
+        if alive:
+            tokens = self._tokens[side, :alive]
+            best = tokens[tokens["mass"].argmax()]
+            segments = list(zip(best["labels"], best["ends"], best["confidences"], strict=True))[: best["pending"]]
+            segments.append((self._label[best["state"]], now, best["support"] / (now - best["start"])))
+        events = []
+        for label, end, confidence in segments:
+            if settled < now:
+                start, settled = settled, max(end, settled + 1)
+                events.append((label, start, settled, confidence, True))
+        return np.array(events, float).reshape(-1, EVENT_FIELDS)
+
+
+@kernel
+def _decode(
+    scores: Array,
+    loop: _Loop,
+    scale: float,
+    toll: float,
+    lag: int,
+    tokens: Array,
+    candidates: Array,
+    slots: Array,
+    emission: Array,
+    streams: Array,
+    probabilities: Array,
+    out: Array,
+) -> int:
+    """Run the forward recursion over `scores` (n, states). Returns the number of events written to `out`."""
+    stream, count = streams[0], 0
+    for t in range(len(scores)):
+        row = scores[t]
+        peak = least = row[0]
+        for state in range(len(row)):
+            peak, least = max(peak, row[state]), min(least, row[state])
+        if peak > least:  # a blank frame is no evidence: time passes, and the tokens stay as they are
+            for state in range(len(row)):
+                emission[state] = math.exp(np.float32(max(scale * (row[state] - peak), _WORST_FRAME)))
+            old = tokens[stream["side"], : stream["alive"]]
+            stream["side"] = 1 - stream["side"]
+            offered = _expand(old, loop, emission, toll, stream["beam"], candidates, slots)
+            _prune(candidates[:offered], old, loop.label, streams, tokens[stream["side"]])
+        stream["now"] += 1
+        if stream["alive"]:
+            alive = tokens[stream["side"], : stream["alive"]]
+            count = _lead(alive, loop.label, streams, probabilities, out, count)
+            count = _settle(alive, lag, streams, out, count)
+    return count
+
+
+@kernel
+def _expand(
+    tokens: Array, loop: _Loop, emission: Array, toll: float, beam: float, candidates: Array, slots: Array
+) -> int:
+    """Move every token one frame on, into `candidates`. `slots` is a hash table that finds where paths meet."""
+    label, first, start, transitions, end, entries, probabilities, successors = loop
+
+    def offer(count: int, history: int, state: int, mass: float, source: int, enters: bool) -> int:
+        slot = (history * 40503 + state * 97) & (len(slots) - 1)
+        while slots[slot]:
+            other = candidates[slots[slot] - 1]
+            if other["history"] == history and other["state"] == state:
+                other["mass"] += mass
+                if mass > other["strongest"]:
+                    other["strongest"], other["source"], other["enters"] = mass, source, enters
+                return count
+            slot = (slot + 1) & (len(slots) - 1)
+        if count < len(candidates):
+            new = candidates[count]
+            new["history"], new["state"], new["source"], new["enters"] = history, state, source, enters
+            new["mass"] = new["strongest"] = mass
+            slots[slot] = count + 1
+        return count + 1
+
+    while True:
+        slots[:] = 0
+        count, best = 0, 0.0
+        for i in range(len(tokens)):
+            state = np.uint32(tokens[i]["state"])
+            base = first[label[state]]
+            for to in range(first[label[state] + 1] - base):
+                if transitions[state, to] > 0:
+                    mass = tokens[i]["mass"] * transitions[state, to] * emission[base + to]
+                    best = max(best, mass)
+                    count = offer(count, tokens[i]["history"], base + to, mass, i, False)
+        threshold = best * beam
+        for i in range(max(len(tokens), 1)):
+            history, leaving = 0, 1.0  # the first frame enters from the empty history
+            if len(tokens):
+                history, leaving = tokens[i]["history"], tokens[i]["mass"] * end[tokens[i]["state"]] * toll
+            if leaving > threshold and (not len(tokens) or tokens[i]["pending"] < _PENDING):
+                chances = probabilities[history]
+                for state in entries:
+                    mass = leaving * chances[label[state]] * start[state] * emission[state]
+                    if mass > threshold:
+                        count = offer(count, successors[history, label[state]], state, mass, i, True)
+        if count <= len(candidates):
+            return count
+        beam *= 16
+
+
+@kernel
+def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Array) -> None:
+    """Make tokens of the best candidates. The beam narrows until they fit, and widens again while there is room."""
+    stream = streams[0]
+    best = 0.0
+    for i in range(len(candidates)):
+        best = max(best, candidates[i]["mass"])
+    beam = max(stream["beam"] / 2, _WIDEST_BEAM)
+    while beam < 0.5:
+        within = 0
+        for i in range(len(candidates)):
+            within += candidates[i]["mass"] >= best * beam
+        if within <= len(new):
+            break
+        beam *= 2
+    alive = 0
+    for i in range(len(candidates)):
+        candidate = candidates[i]
+        if candidate["mass"] < best * min(beam, 1.0) or alive == len(new):
+            continue
+        token = new[alive]
+        if len(old):
+            new[alive] = old[candidate["source"]]
+            if candidate["enters"]:
+                last = token["pending"]
+                token["ends"][last], token["labels"][last] = stream["now"], label[token["state"]]
+                token["confidences"][last] = token["support"] / (stream["now"] - token["start"])
+                token["pending"] = last + 1
+        if candidate["enters"]:
+            token["start"], token["support"] = stream["now"], 0.0
+        token["history"], token["state"], token["mass"] = (
+            candidate["history"],
+            candidate["state"],
+            candidate["mass"] / best,
+        )
+        alive += 1
+    stream["alive"], stream["beam"] = alive, beam
+
+
+@kernel
+def _lead(tokens: Array, label: Array, streams: Array, probabilities: Array, out: Array, count: int) -> int:
+    """Sum the tokens into each label's probability now, and write a partial event if another label leads."""
+    stream = streams[0]
+    probabilities[:] = 0
+    for i in range(len(tokens)):
+        probabilities[label[tokens[i]["state"]]] += tokens[i]["mass"]
+    share, leader = 1 / probabilities.sum(), 0
+    for k in range(len(probabilities)):
+        probabilities[k] *= share
+        leader = k if probabilities[k] > probabilities[leader] else leader
+    start, strongest = 0, 0.0
+    for i in range(len(tokens)):
+        token = tokens[i]
+        token["support"] += probabilities[label[token["state"]]]
+        if label[token["state"]] == leader and token["mass"] > strongest:
+            start, strongest = token["start"], token["mass"]
+    if leader == stream["leader"]:
+        return count
+    stream["leader"] = leader
+    return write_event(out, count, leader, max(start, stream["settled"]), stream["now"], probabilities[leader], False)
+
+
+@kernel
+def _settle(tokens: Array, lag: int, streams: Array, out: Array, count: int) -> int:
+    """Make the best token's oldest segment final if it is due. A path that won late has its boundary moved up."""
+    stream = streams[0]
+    best = tokens[0]
+    for i in range(len(tokens)):
+        if tokens[i]["mass"] > best["mass"]:
+            best = tokens[i]
+    due = stream["now"] - 1 - lag
+    if best["pending"] == 0 or (best["ends"][0] > due and best["pending"] < _PENDING):
+        return count
+    label, end = best["labels"][0], max(best["ends"][0], due, stream["settled"] + 1)
+    count = write_event(out, count, label, stream["settled"], end, best["confidences"][0], True)
+    alive = 0
+    for i in range(len(tokens)):
+        token = tokens[i]
+        if token["pending"] and token["labels"][0] == label:
+            token["pending"] -= 1
+            for k in range(token["pending"]):
+                token["ends"][k], token["labels"][k] = token["ends"][k + 1], token["labels"][k + 1]
+                token["confidences"][k] = token["confidences"][k + 1]
+            tokens[alive] = token
+            alive += 1
+    stream["settled"], stream["alive"] = end, alive
+    return count
