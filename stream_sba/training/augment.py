@@ -1,0 +1,54 @@
+"""Altered copies of training audio, so that a model meets other voices, levels and microphones before its users do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stream_sba.kernel import round_up
+from stream_sba.recording import MAX_RATE, MIN_AUDIO_RATE, Input, Recording, Segment
+
+SHORTEST = 0.05  # seconds: less audio than this is not worth altering
+_ENOUGH_SECONDS = 6000
+_MOST_COPIES = 3
+_SPEED = 0.06
+_GAIN_DB = (-30, 10)
+_SNR_DB = (12, 45)
+_LONGEST_PAUSE = 1.5
+_TELEPHONE_HZ = 3900
+_CHANCE_OF_NOISE, _CHANCE_OF_PAUSE, _CHANCE_OF_TELEPHONE = 0.5, 0.3, 0.1
+
+
+def copies_wanted(seconds: float) -> int:
+    return int(np.clip(_ENOUGH_SECONDS // max(seconds, 1), 1, _MOST_COPIES))
+
+
+def alter(recording: Recording, silence: str | None, rng: np.random.Generator) -> Recording:
+    """Another speed and level, and by chance noise, a narrow band, and a pause labelled `silence` at either end."""
+    rate = recording.input.rate
+    samples = np.nan_to_num(recording.rows, posinf=0, neginf=0).mean(axis=1)
+    level = samples.std(dtype=np.float64)
+    segments = list(recording.truth)
+    if silence and rng.random() < _CHANCE_OF_PAUSE:
+        before, after = rng.integers(1, int(_LONGEST_PAUSE * rate), 2)
+        samples = np.pad(samples, (before, after))
+        start, end = before / rate, before / rate + recording.seconds
+        shifted = [Segment(a + start, b + start, label) for a, b, label in segments]
+        segments = [Segment(0, start, silence), *shifted, Segment(end, len(samples) / rate, silence)]
+    size = round_up(len(samples), 1 << max(1, len(samples).bit_length() - 4))  # one that the FFT is quick at
+    hertz = np.fft.rfftfreq(size, 1 / rate).astype(np.float32)
+    if rng.random() < _CHANCE_OF_NOISE:
+        white = rng.standard_normal(2 * len(hertz), np.float32).view(np.complex64)
+        noise = np.fft.irfft(white * (hertz + 100) ** np.float32(-rng.random()))[: len(samples)]  # white to brown
+        samples = samples + noise * np.float32(level / (noise.std() or 1) * 10 ** (-rng.uniform(*_SNR_DB) / 20))
+    if rng.random() < _CHANCE_OF_TELEPHONE:
+        samples = np.fft.irfft(np.fft.rfft(samples, size) * (hertz < _TELEPHONE_HZ))[: len(samples)]
+    samples = samples * np.float32(10 ** (rng.uniform(*_GAIN_DB) / 20))
+    # The front end takes any rate, so the same samples at another one are a faster and higher voice.
+    played = float(np.clip(round(rate * (1 + rng.uniform(-_SPEED, _SPEED)), -2), MIN_AUDIO_RATE, MAX_RATE))
+    stretched = tuple(
+        Segment(a * rate / played, min(b * rate, len(samples)) / played, label) for a, b, label in segments
+    )
+    timed = stretched if recording.label is None else None
+    return replace(
+        recording, rows=samples[:, None].astype(np.float32), input=Input(played, 1), segments=timed, offset=0
+    )

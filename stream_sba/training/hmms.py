@@ -1,0 +1,77 @@
+"""Steps 1 and 2: an HMM for each class, and a state for each frame."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from stream_sba.errors import require
+from stream_sba.features.pool import Pool
+from stream_sba.hmm.kmeans import ClassHmm, segmental_kmeans, viterbi_states
+from stream_sba.hmm.topology import Chain, ergodic, left_to_right
+from stream_sba.kernel import Array, on_all_cores
+from stream_sba.progress import Progress
+from stream_sba.training.examples import Example
+
+_SEGMENT_STATES = 3
+_RECORDING_STATES = 4
+_FRAMES_FOR_A_STATE = 20
+_MOST_FRAMES = 100_000  # of one class, to fit its HMM to
+
+
+class Segments:
+    """The examples' core features, cut at their labels and sorted by class."""
+
+    def __init__(self, examples: Sequence[Example], core: Pool, labels: Sequence[str]) -> None:
+        features = on_all_cores(lambda example: core.compute(example.frames), examples)
+        self._labels, self._lengths = labels, [len(rows) for rows in features]
+        self._features: list[list[Array]] = [[] for _ in labels]
+        self._places: list[list[tuple[int, slice | Array]]] = [[] for _ in labels]
+        for i, (example, rows) in enumerate(zip(examples, features, strict=True)):
+            blank = np.isnan(rows[:, 0])
+            gaps = blank.any()
+            for first, stop, c in example.spans.tolist():
+                frames = first + np.flatnonzero(~blank[first:stop]) if gaps else slice(first, stop)
+                if len(segment := rows[frames]):
+                    self._features[c].append(segment)
+                    self._places[c].append((i, frames))
+
+    def fit_hmms(self, components: int, progress: Progress, *, timed: bool) -> list[ClassHmm]:
+        """Segmental k-means, with up to `components` Gaussians a state."""
+        for label, segments in zip(self._labels, self._features, strict=True):
+            require(segments, f"every value is missing wherever the label is {label!r}")
+        variance = np.concatenate([s for segments in self._features for s in _some(segments)]).var(axis=0, dtype=float)
+        pooled = np.maximum(variance, 1e-4 * variance.max() + 1e-12)
+        done = count(1)
+
+        def fit(segments: list[Array]) -> ClassHmm:
+            hmm = segmental_kmeans(_some(segments), _chain(segments, timed), components, pooled)
+            progress(f"HMMs of {components} Gaussians", next(done), len(self._features))
+            return hmm
+
+        return on_all_cores(fit, self._features)
+
+    def label_states(self, hmms: Sequence[ClassHmm]) -> list[Array]:
+        """For each example, the Viterbi state of every frame, counted through all classes. Unlabelled frames get -1."""
+        states = [np.full(length, -1, np.int32) for length in self._lengths]
+        paths = on_all_cores(
+            lambda c: viterbi_states(hmms[c], self._features[c]) if self._features[c] else [], range(len(hmms))
+        )
+        first = 0
+        for hmm, places, class_paths in zip(hmms, self._places, paths, strict=True):
+            for (i, frames), path in zip(places, class_paths, strict=True):
+                states[i][frames] = first + path
+            first += hmm.mixtures.states
+        return states
+
+
+def _chain(segments: list[Array], timed: bool) -> Chain:
+    """As many states as most of a class's segments have frames for."""
+    lengths = [len(segment) for segment in segments]
+    if timed:
+        return left_to_right(min(_SEGMENT_STATES, int(np.quantile(lengths, 0.2))))
+    return ergodic(int(np.clip(sum(lengths) // _FRAMES_FOR_A_STATE, 1, _RECORDING_STATES)))
+
+
+def _some(segments: list[Array]) -> list[Array]:
+    return segments[:: 1 + sum(map(len, segments)) // _MOST_FRAMES]

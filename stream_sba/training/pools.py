@@ -1,0 +1,154 @@
+"""Which features are on offer: a few for the first HMMs, and a wide pool for boosting to select from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from stream_sba.features.audio import Audio
+from stream_sba.features.motion import Motion
+from stream_sba.features.pool import CURVE, MAX_LAG, MEAN, SLOPE, SPREAD, VALUE, Pool
+from stream_sba.kernel import Array, on_all_cores
+from stream_sba.progress import Progress
+from stream_sba.training import projections
+from stream_sba.training.examples import Example, segment_lengths
+
+_SAMPLE_VALUES = 40_000_000  # that statistics and discriminants are estimated from
+_MOST_STACKED = 2048
+_MOST_FEATURES = 1536
+_PRINCIPAL = 12
+_SPEECH_CEPSTRA, _SPEECH_INPUTS = 13, 16
+_SPEECH_LOOKAHEAD = 6
+_SPEECH_TAPS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14)
+
+Feature = tuple[int, int, int, int]
+
+
+def _each(kind: int, columns: Iterable[int], lags: Iterable[int], spans: Iterable[int] = (1,)) -> list[Feature]:
+    return [(kind, column, lag, span) for lag, span, column in product(lags, spans, columns)]
+
+
+def _table(features: Iterable[Feature]) -> Array:
+    """Sorted by kind, so that the kernel's branches are predictable."""
+    return np.array(sorted(set(features)), np.int32)
+
+
+def _cepstra_with_deltas(now: int) -> list[Feature]:
+    cepstra = range(_SPEECH_CEPSTRA)
+    return _each(VALUE, cepstra, [now]) + _each(SLOPE, cepstra, [now - 2], [4]) + _each(CURVE, cepstra, [now - 4], [4])
+
+
+@dataclass(frozen=True, eq=False)
+class Pools:
+    """Makes the pools for one training set."""
+
+    plain: Pool  # the standardized measurements and nothing else
+    audio: bool
+    lookahead: int
+    reach: int  # frames of the past that matter
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], front: Audio | Motion, *, timed: bool) -> "Pools":
+        """Time scales follow the length of a typical segment."""
+        every = 1 + sum(example.frames.size for example in examples) // _SAMPLE_VALUES
+        sample = np.ma.masked_invalid(np.concatenate([example.frames[::every] for example in examples]))
+        centre, spread = (np.ma.filled(f(sample, axis=0, dtype=np.float64), 0) for f in (np.mean, np.std))
+        varies = spread > 1e-5 * abs(centre) + 1e-30  # beyond float32's rounding
+        scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+        none, values = np.zeros(0, np.int32), _table(_each(VALUE, range(front.width), [0]))
+        plain = Pool(centre.astype(np.float32), scale.astype(np.float32), none, none, np.zeros((0, 0), "f4"), values, 0)
+        typical = float(np.median(segment_lengths(examples)))
+        reach = int(np.clip(min(3 * typical if timed else typical / 2, 1.5 * front.rate), 4, MAX_LAG // 2))
+        if isinstance(front, Audio):
+            return cls(plain, True, _SPEECH_LOOKAHEAD, reach)
+        return cls(plain, False, min(round(min(1.5 * typical, 0.25 * front.rate)), reach) if timed else 0, reach)
+
+    def core(self, examples: Sequence[Example], rng: np.random.Generator) -> Pool:
+        """Few and nearly uncorrelated, as Gaussian mixtures need: cepstra or principal components, and their slopes."""
+        if self.audio:
+            return replace(self.plain, features=_table(_cepstra_with_deltas(4)), lookahead=4)
+        inputs = self._inputs(1, rng)
+        every = 1 + len(inputs) * sum(len(example.frames) for example in examples) // _SAMPLE_VALUES
+        rows = np.concatenate([self.plain.compute(example.frames)[::every, inputs] for example in examples])
+        directions = projections.principal(np.nan_to_num(rows), _PRINCIPAL)
+        columns = len(self.plain.centre) + np.arange(directions.shape[1])
+        half = max(1, self.reach // 64)
+        now = min(half, self.lookahead)
+        features = _each(VALUE, columns, [now]) + _each(SLOPE, columns, [0], [2 * half])
+        return self._pool(inputs, [0], directions, features, now)
+
+    def wide(
+        self, examples: Sequence[Example], states: Sequence[Array], rng: np.random.Generator, progress: Progress
+    ) -> Pool:
+        """The measurements and projections that tell the states apart, each at several lags and time scales."""
+        now, measurements = self.lookahead, len(self.plain.centre)
+        if self.audio:
+            inputs, taps = np.arange(_SPEECH_INPUTS), np.array(_SPEECH_TAPS)
+        else:
+            taps = np.unique(
+                np.rint([0, now / 2, now, now + self.reach / 16, now + self.reach / 6, now + self.reach / 3])
+            )
+            inputs = self._inputs(len(taps), rng)
+        stacks = _Stacks(self.plain, examples, states, inputs, now - taps.astype(int))
+        sample = rng.permutation(len(stacks.states))[: _SAMPLE_VALUES // (len(inputs) * len(taps))]
+        directions = projections.discriminant(stacks.rows_at(sample), stacks.states[sample], 40 if self.audio else 24)
+        best = range(measurements, measurements + directions.shape[1])
+        extra = projections.learnt(stacks.rows_at, stacks.states, 248 if self.audio else 72, rng, progress)
+        features = _each(VALUE, range(best.start, best.stop + extra.shape[1]), [0])
+        if self.audio:
+            features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [3, 6, 10, 16])
+            features += _each(VALUE, range(12), [0, 3])
+            if self.reach > 4 * now + 6:  # segments longer than phonemes: words, speakers, sounds
+                features += _each(MEAN, [*range(measurements), *best[:20]], [0], [self.reach])
+        else:
+            features += self._motion(best, now)
+            raw = self._motion(range(measurements), now)
+            features += [raw[i] for i in rng.permutation(len(raw))[: _MOST_FEATURES - len(features)]]
+        return self._pool(inputs, taps, np.hstack([directions, extra]), features, now)
+
+    def _motion(self, columns: range, now: int) -> list[Feature]:
+        short, middle, long = (max(1, round(self.reach * share)) for share in (1 / 32, 1 / 4, 1))
+        return [
+            *_each(VALUE, columns, {0, now, now + middle}),
+            *_each(SLOPE, columns, [max(0, now - short)], [2 * short]),
+            *_each(SLOPE, columns, [0], [middle]),
+            *_each(MEAN, columns, [0], [middle, long]),
+            *_each(SPREAD, columns, [0], [max(2, middle), long]),
+        ]
+
+    def _inputs(self, taps: int, rng: np.random.Generator) -> Array:
+        return np.sort(rng.permutation(len(self.plain.centre))[: _MOST_STACKED // taps])
+
+    def _pool(
+        self, inputs: Array, taps: Array | list[int], directions: Array, features: list[Feature], lookahead: int
+    ) -> Pool:
+        return replace(
+            self.plain,
+            inputs=inputs.astype(np.int32),
+            taps=np.array(taps, np.int32),
+            projections=directions.astype(np.float32),
+            features=_table(features),
+            lookahead=lookahead,
+        )
+
+
+class _Stacks:
+    """What the projections see for each frame that has a state, gathered on demand to save memory."""
+
+    def __init__(
+        self, plain: Pool, examples: Sequence[Example], states: Sequence[Array], inputs: Array, offsets: Array
+    ) -> None:
+        margin = int(abs(offsets).max())
+
+        def with_margins(example: Example) -> Array:
+            columns = np.nan_to_num(plain.compute(example.frames).take(inputs, axis=1))
+            return np.pad(columns, ((margin, margin), (0, 0)), "edge")
+
+        self._columns, self._offsets = np.concatenate(on_all_cores(with_margins, examples)), offsets
+        every = np.concatenate([np.pad(part, margin, constant_values=-1) for part in states])
+        self._frames = np.flatnonzero(every >= 0)
+        self.states = every[self._frames]
+
+    def rows_at(self, which: Array) -> Array:
+        return np.take(self._columns, self._frames[which, None] + self._offsets, axis=0).reshape(len(which), -1)
