@@ -1,0 +1,1 @@
+"""Recordings, annotations, manifests and model files."""

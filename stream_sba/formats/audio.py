@@ -1,0 +1,32 @@
+"""Audio files, through libsndfile."""
+
+import re
+from pathlib import Path
+
+import soundfile
+
+from stream_sba.errors import SbaError, require
+from stream_sba.recording import Input, Recording
+
+# libsndfile reads as much as there is of a file that was cut off, and says so only in its log.
+_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_OGG = re.compile("lacks an end-of-stream bit|Junk after the last page|without an End-Of-Stream")
+_UNKNOWN_LENGTH = 0x7F000000  # programs that write to a pipe claim a length near 2 or 4 GB
+
+
+def read_audio(path: Path) -> Recording:
+    try:
+        with soundfile.SoundFile(path) as file:
+            require(file.frames < 2**40 and not _SHORT_OGG.search(file.extra_info), "the audio is cut off")
+            for promised, found in _SHORT_CHUNK.findall(file.extra_info):
+                whole = not int(found) + 1 < int(promised) < _UNKNOWN_LENGTH
+                require(whole, f"the audio is cut off: {found} of its {promised} bytes are there")
+            rows = file.read(dtype="float32", always_2d=True)
+            estimated = file.format == "MP3"
+            require(
+                estimated or len(rows) == file.frames,
+                f"the audio is cut off after {len(rows)} of {file.frames} samples",
+            )
+            return Recording(str(path), rows, Input(float(file.samplerate), file.channels), "audio")
+    except soundfile.LibsndfileError as error:
+        raise SbaError(f"not audio that can be read, or cut off ({error.error_string.rstrip('.')})") from error

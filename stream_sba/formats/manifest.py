@@ -1,0 +1,80 @@
+"""Manifests: CSV lists of recordings with their labels."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from stream_sba.errors import SbaError, naming, require
+from stream_sba.formats.annotations import read_annotation
+from stream_sba.formats.recordings import read_recording
+from stream_sba.formats.table import Row, read_rows
+from stream_sba.progress import Progress, quietly
+from stream_sba.recording import SIGNALS, Recording, Signal
+
+COLUMNS = ("file", "label", "annotation", "tier", "signal", "group", "rate", "units", "start", "text")
+
+
+def read_manifest(
+    path: str | os.PathLike[str], signal: Signal | None = None, progress: Progress = quietly
+) -> Iterator[Recording]:
+    """The labelled recordings, one at a time. `signal` overrules the manifest's column."""
+    with naming(path):
+        entries = _entries(Path(path))
+    for done, (row, entry) in enumerate(entries, 1):
+        with naming(f"{path}, line {row.line}"):
+            recording = _load(Path(path).parent, row, entry, signal)
+        progress("Reading", done, len(entries))
+        yield recording
+
+
+def _entries(path: Path) -> list[tuple[Row, dict[str, str]]]:
+    rows = [row for row in read_rows(path) if any(row.cells)]
+    require(rows, "the manifest is empty")
+    at = next((i for i, row in enumerate(rows) if any(cell.lower() in COLUMNS for cell in row.cells)), 0)
+    header = [cell.lower() for cell in rows[at].cells]
+    for name in filter(None, header):
+        if name not in COLUMNS:
+            hint = "".join(f" (is it {near!r}?)" for near in difflib.get_close_matches(name, COLUMNS, 1))
+            raise SbaError(f"unknown column {name[:40]!r}{hint}; the columns are {', '.join(COLUMNS)}")
+        require(header.count(name) == 1, f"the column {name!r} is there twice")
+    require("file" in header, "there is no 'file' column")
+    kinds = {"label", "annotation"}.intersection(header)
+    require(len(kinds) == 1, "there must be either a 'label' or an 'annotation' column")
+    require(len(rows) > at + 1, "the manifest lists no recordings")
+    entries = []
+    for row in rows[at + 1 :]:
+        entry = {name: cell for name, cell in zip(header, row.cells, strict=False) if name and cell}
+        require(len(entry) == sum(map(bool, row.cells)), f"line {row.line} has a cell with no column name above it")
+        for needed in ("file", *kinds):
+            require(needed in entry, f"line {row.line} has no {needed}")
+        entries.append((row, entry))
+    return entries
+
+
+def _load(folder: Path, row: Row, entry: dict[str, str], signal: Signal | None) -> Recording:
+    def beside(name: str) -> Path:
+        return folder / entry[name].replace("\\", "/")
+
+    stated = signal or entry.get("signal", "").lower() or None
+    require(stated in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {stated!r}")
+    recording = read_recording(
+        beside("file"),
+        rate=row.number(entry["rate"]) if "rate" in entry else None,
+        units=entry.get("units", "").lower() or None,
+        signal=cast(Signal | None, stated),
+    )
+    rate, start = recording.input.rate, row.number(entry.get("start", "0"))
+    require(0 <= start * rate < len(recording.rows) - 0.5, f"the start, {start:g} s, is outside the recording")
+    skipped = round(start * rate)
+    segments = read_annotation(beside("annotation"), entry.get("tier")) if "annotation" in entry else None
+    return replace(
+        recording,
+        rows=recording.rows[skipped:],
+        offset=skipped / rate,
+        label=entry.get("label"),
+        segments=segments,
+        group=entry.get("group"),
+    )

@@ -1,0 +1,45 @@
+"""Motion files that describe themselves: C3D and BVH. Both give points, with columns named like `LASI.x`."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from stream_sba.errors import reading, require
+from stream_sba.recording import METRES, Input, Recording, as_rows
+
+
+def _axes(points: Iterable[str]) -> list[str]:
+    return [f"{point.strip()}.{axis}" for point in points for axis in "xyz"]
+
+
+def read_c3d(path: Path) -> Recording:
+    import c3d
+
+    with path.open("rb") as file, reading("a C3D file"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of absent analog data, and of a short file, which the count below finds
+        reader = c3d.Reader(file)
+        require(reader.point_used, "the file holds no points")
+        frames = np.array([points for _, points, _ in reader.read_frames(analog_transform=False)])
+        require(len(frames) == reader.frame_count, f"cut off after {len(frames)} of {reader.frame_count} frames")
+        labels = list(reader.point_labels[: reader.point_used]) if reader.get("POINT:LABELS") else []
+        stated = reader.get("POINT:UNITS")
+        units = stated.string_value.strip(" \0").lower() if stated else None
+        rate = round(float(reader.point_rate), 4)
+    points = np.where(frames[..., 3:4] < 0, np.nan, frames[..., :3])  # a negative residual marks a hidden marker
+    rows = as_rows(points, audio=False)
+    channels = _axes(labels) if len(labels) == points.shape[1] else rows.shape[1]
+    return Recording(str(path), rows, Input.of(rate, channels, units if units in METRES else None), "points")
+
+
+def read_bvh(path: Path) -> Recording:
+    """The joints' positions in the world."""
+    import pybvh
+
+    with reading("a BVH file"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of its guess at the vertical axis, which is not used
+        motion = pybvh.read_bvh_file(path)
+        rows = as_rows(motion.joint_positions(), audio=False)
+        source = Input.of(round(1 / motion.frame_time, 2), _axes(motion.joint_names))
+    return Recording(str(path), rows, source, "points")

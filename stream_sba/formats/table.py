@@ -1,0 +1,57 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from stream_sba.errors import SbaError
+
+_SEPARATORS = "\t;, "
+_LINES_TO_JUDGE = 200
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    decimal_comma: bool  # whether a comma in a number can be its decimal point
+
+    def number(self, cell: str) -> float:
+        try:
+            return float(cell.replace(",", ".") if self.decimal_comma else cell)
+        except ValueError:
+            raise SbaError(f"line {self.line}: expected a number, found {cell[:40]!r}") from None
+
+    def is_number(self, cell: str) -> bool:
+        try:
+            self.number(cell)
+        except SbaError:
+            return False
+        return True
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """The rows with their cells stripped, and without empty lines or `#` comments. A row of empty cells stays."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            head = list(islice(file, _LINES_TO_JUDGE))
+            separator = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
+            lines = chain(head, file) if separator != " " else (line.strip() for line in chain(head, file))
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if cells not in ([], [""]) and not cells[0].startswith("# "):
+                    yield Row(reader.line_num, cells, separator != ",")
+    except UnicodeDecodeError:
+        raise SbaError("not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')") from None
+    except csv.Error as error:
+        raise SbaError(f"not a table: {error}") from error
+
+
+def _regularity(lines: list[str], separator: str) -> float:
+    """How many rows this separator cuts into equally many cells. Spaces count only when nothing else does."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
+    rows = max(widths.values(), default=0)
+    return rows / 3 if separator == " " else rows
