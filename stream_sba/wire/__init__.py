@@ -1,0 +1,1 @@
+"""The ZeroMQ protocol, its server and its clients."""

@@ -1,0 +1,77 @@
+"""What the server and its clients agree on. docs/protocol.md is the reference."""
+
+import ipaddress
+from typing import Any
+
+import msgpack
+
+from stream_sba.errors import SbaError
+from stream_sba.recording import MAX_CHANNELS
+
+VERSION = 1
+FRAMES = "tcp://127.0.0.1:5870"
+LABELS = "tcp://127.0.0.1:5871"
+MAX_DATA_BYTES = 8 * 2**20
+MAX_DATA_SECONDS = 600
+MAX_MESSAGE_BYTES = 4 * MAX_DATA_BYTES  # past this ZeroMQ drops the connection, so there can be no reply
+MAX_NAME = 255
+MAX_STREAMS = 4096
+MAX_SEQ = 2**53
+
+Message = dict[str, Any]
+
+
+class WireError(SbaError):
+    """A message was refused. `code` is a stable word, such as `unknown_model`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def topic(kind: str, stream: str | None) -> bytes:
+    """The topic of one stream, or the prefix of all streams' topics."""
+    return (f"{kind}/" if stream is None else f"{kind}/{stream}/").encode()
+
+
+def unpack(data: bytes) -> Message:
+    try:
+        message = msgpack.unpackb(data, max_array_len=2 * max(MAX_CHANNELS, MAX_STREAMS), max_map_len=256)
+    except (ValueError, msgpack.UnpackException) as error:
+        raise WireError(
+            "bad_message", f"not msgpack within the limits: {str(error) or type(error).__name__}"
+        ) from error
+    if not isinstance(message, dict):
+        raise WireError("bad_message", "a message must be a msgpack map")
+    return message
+
+
+def field(message: Message, key: str, *kinds: type, optional: bool = False) -> Any:
+    """The value at `key`, checked to be of one of the `kinds`. An optional one may be absent or nil."""
+    value = message.get(key)
+    if type(value) in kinds or (optional and value is None):
+        return value
+    found = "missing" if value is None else type(value).__name__
+    raise WireError("bad_message", f"'{key}' must be {' or '.join(k.__name__ for k in kinds)}, but is {found}")
+
+
+def check_name(stream: str) -> str:
+    if not stream or "/" in stream:
+        raise WireError("bad_message", f"a stream's name must not be empty or hold a '/', as {stream[:80]!r} does")
+    if len(stream) > MAX_NAME:
+        raise WireError("limit", f"a stream's name may have at most {MAX_NAME} characters")
+    return stream
+
+
+def local_only(endpoint: str) -> str:
+    """The endpoint to bind, if only this machine can reach it. Voices and gaits identify people."""
+    if endpoint.startswith("ipc://"):
+        return endpoint
+    endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")
+    host = endpoint.removeprefix("tcp://").rpartition(":")[0].strip("[]")
+    try:
+        if endpoint.startswith("tcp://") and ipaddress.ip_address(host).is_loopback:
+            return endpoint
+    except ValueError:
+        pass
+    raise SbaError(f"{endpoint}: the server listens only on this machine, at an endpoint like {FRAMES} or ipc://PATH")

@@ -1,0 +1,55 @@
+"""The server's labels socket."""
+
+from typing import Any
+
+import msgpack
+import zmq
+
+from stream_sba.wire.protocol import Message, topic
+
+
+class Publisher:
+    """An XPUB socket that knows what is subscribed to, so that other topics cost nothing."""
+
+    def __init__(self, socket: zmq.Socket[Any]) -> None:
+        self.socket = socket
+        self.prefixes: set[bytes] = set()
+        self.changes = 0
+        self.pack = msgpack.Packer().pack
+
+    def read_subscriptions(self) -> None:
+        """ZeroMQ reports a prefix's first subscriber with a leading 1, and the loss of its last with a 0."""
+        while self.socket.poll(0):
+            notice = self.socket.recv()
+            if notice[:1] == b"\1":
+                self.prefixes.add(notice[1:])
+            elif notice[:1] == b"\0":
+                self.prefixes.discard(notice[1:])
+            self.changes += 1
+
+
+class Topic:
+    """One stream's messages of one kind. `seq` counts them whether or not anyone listens."""
+
+    def __init__(self, publisher: Publisher, kind: str, stream: str) -> None:
+        self._publisher, self._name, self._stream = publisher, topic(kind, stream), stream
+        self._checked, self._wanted = -1, False
+        self.count = 0
+
+    def next(self) -> bool:
+        """Count a message, and say whether to build and `send` it."""
+        publisher = self._publisher
+        if self._checked != publisher.changes:
+            self._checked = publisher.changes
+            self._wanted = any(self._name[:n] in publisher.prefixes for n in range(len(self._name) + 1))
+        self.count += 1
+        return self._wanted
+
+    def send(self, message: Message) -> None:
+        socket = self._publisher.socket
+        socket.send(self._name, zmq.SNDMORE)
+        socket.send(self._publisher.pack({"stream": self._stream, "seq": self.count - 1, **message}))
+
+    def publish(self, message: Message) -> None:
+        if self.next():
+            self.send(message)
