@@ -1,0 +1,3 @@
+from stream_sba.cli.main import main
+
+main(prog_name="stream-sba")

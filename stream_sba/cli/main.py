@@ -1,0 +1,33 @@
+"""The `stream-sba` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+from typing import Any
+
+import click
+
+from stream_sba.cli import live, offline
+from stream_sba.errors import SbaError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except (SbaError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[live.demo, offline.train, offline.recognize, offline.evaluate, live.serve, live.send, live.subscribe],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="stream-sba")
+def main() -> None:
+    """Train a recognizer on labelled audio or motion, and get its labels live.
+
+    New here? Try 'stream-sba demo'.
+    """
+    logging.basicConfig(format="%(message)s")

@@ -1,0 +1,1 @@
+"""The inputs and plumbing of `stream-sba demo`."""
