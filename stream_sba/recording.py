@@ -45,6 +45,11 @@ class Input:
         return cls(float(rate), len(channels), tuple(channels), units)
 
 
+def channel_key(name: str) -> str:
+    """'Left Knee' and 'left_knee' are the same channel."""
+    return name.casefold().replace(" ", "_")
+
+
 class Segment(NamedTuple):
     """A label from `start` to `end`, in seconds."""
 

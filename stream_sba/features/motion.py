@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_sba.errors import SbaError, listing, require
 from stream_sba.kernel import Array, kernel
-from stream_sba.recording import METRES, RATE_TOLERANCE, Input, Recording
+from stream_sba.recording import METRES, RATE_TOLERANCE, Input, Recording, channel_key
 
 _MOST_PAIRS = 512
 _LARGEST = 1e15  # a value beyond this is a fault, not a measurement
@@ -49,9 +49,10 @@ class Motion:
         first = recordings[0]
         source = first.input
         if source.names:
-            shared = set(source.names).intersection(*(r.input.names for r in recordings if r.input.names))
+            everywhere = set.intersection(*(set(map(channel_key, r.input.names)) for r in recordings if r.input.names))
+            shared = [name for name in source.names if channel_key(name) in everywhere]
             if 2 * len(shared) > source.channels:  # otherwise some file is a stray, and `open` will say which
-                source = Input.of(source.rate, [name for name in source.names if name in shared], source.units)
+                source = Input.of(source.rate, shared, source.units)
         if first.signal == "channels":
             return cls("channels", source, np.repeat(np.arange(source.channels, dtype=np.int32), 2).reshape(-1, 2))
         require(source.channels % 3 == 0, f"{first.name}: points need 3 columns each, but there are {source.channels}")
@@ -77,13 +78,13 @@ class Motion:
         """Where each of the model's channels is in `source`: by name when both have names, otherwise by position."""
         mine, theirs = self.input.names, source.names
         if mine and theirs and mine != theirs:
-            where = {name.casefold(): column for column, name in enumerate(theirs)}
-            if missing := [name for name in mine if name.casefold() not in where]:
+            where = {channel_key(name): column for column, name in enumerate(theirs)}
+            if missing := [name for name in mine if channel_key(name) not in where]:
                 raise SbaError(
                     f"the model takes {len(mine)} channels; the input has {len(theirs)} and lacks {listing(missing)}"
                 )
             require(len(where) == len(theirs), "the input's channels cannot be matched, because their names repeat")
-            return np.array([where[name.casefold()] for name in mine], np.int32)
+            return np.array([where[channel_key(name)] for name in mine], np.int32)
         require(
             source.channels == self.input.channels,
             f"the model takes {self.input.channels} channels, but the input has {source.channels}",

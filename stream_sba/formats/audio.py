@@ -11,6 +11,7 @@ from stream_sba.recording import Input, Recording
 # libsndfile reads as much as there is of a file that was cut off, and says so only in its log.
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SHORT_OGG = re.compile("lacks an end-of-stream bit|Junk after the last page|without an End-Of-Stream")
+_UNRECOGNIZED = 1  # SF_ERR_UNRECOGNISED_FORMAT
 _UNKNOWN_LENGTH = 0x7F000000  # programs that write to a pipe claim a length near 2 or 4 GB
 
 
@@ -29,4 +30,5 @@ def read_audio(path: Path) -> Recording:
             )
             return Recording(str(path), rows, Input(float(file.samplerate), file.channels), "audio")
     except soundfile.LibsndfileError as error:
+        require(error.code != _UNRECOGNIZED, "not audio, and its name does not end in .c3d, .bvh, .csv or .npy")
         raise SbaError(f"not audio that can be read, or cut off ({error.error_string.rstrip('.')})") from error

@@ -61,15 +61,26 @@ def _read_numbers(path: Path) -> tuple[list[str] | None, NDArray[np.float64]]:
         raise SbaError("no rows of numbers found")
     width = len(first.cells)
     numbers = array("d")
+    texts: dict[int, SbaError] = {}  # the first cell of a column that is no number
     for row in chain([first], rows):
         if len(row.cells) != width:
             raise SbaError(f"line {row.line} has {len(row.cells)} cells, not {width}: is the file cut off?")
         try:
             numbers.fromlist(list(map(float, row.cells)))
         except ValueError:
-            numbers.fromlist([math.nan if cell.lower() in _MISSING else row.number(cell) for cell in row.cells])
+            for column, cell in enumerate(row.cells):
+                try:
+                    numbers.append(math.nan if cell.lower() in _MISSING else row.number(cell))
+                except SbaError as error:
+                    numbers.append(math.nan)
+                    texts.setdefault(column, error)
     values = np.frombuffer(numbers).reshape(-1, width)
-    return _header(above, values), values
+    for column, complaint in texts.items():
+        if not np.isnan(values[:, column]).all():
+            raise complaint
+    names = _header(above, values)
+    kept = [column for column in range(width) if column not in texts]  # a column of remarks is no channel
+    return names and [names[column] for column in kept], values[:, kept]
 
 
 def _header(above: list[Row], values: NDArray[np.float64]) -> list[str] | None:
@@ -90,9 +101,10 @@ def _on_the_clock(
     values: NDArray[np.float64], times: NDArray[np.float64], unit: str | None, given: float | None
 ) -> tuple[float | None, NDArray[np.float64]]:
     """The rate that `times` show, and the rows with NaN for the frames that were dropped between them."""
+    require(np.isfinite(times).all(), f"row {np.isfinite(times).argmin() + 1} of the numbers has no time")
     steps = np.diff(times)
-    if len(wrong := np.flatnonzero(~(steps >= 0) | np.isinf(steps))):
-        raise SbaError(f"the time after {times[wrong[0]]:g} is missing or earlier")
+    if (steps < 0).any():
+        raise SbaError(f"the time after {times[steps.argmin()]:g} is earlier")
     usual = float(np.median(steps)) if len(steps) else 0.0
     if usual == 0 or (unit is None and usual >= 1):
         require(given, "the time column is too coarse, or not in seconds: name it 'time (ms)', or give the rate")

@@ -10,7 +10,7 @@ from typing import cast
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.formats.annotations import read_annotation
 from stream_sba.formats.recordings import read_recording
-from stream_sba.formats.table import Row, read_rows
+from stream_sba.formats.table import read_rows
 from stream_sba.progress import Progress, quietly
 from stream_sba.recording import SIGNALS, Recording, Signal
 
@@ -23,14 +23,15 @@ def read_manifest(
     """The labelled recordings, one at a time. `signal` overrules the manifest's column."""
     with naming(path):
         entries = _entries(Path(path))
-    for done, (row, entry) in enumerate(entries, 1):
-        with naming(f"{path}, line {row.line}"):
-            recording = _load(Path(path).parent, row, entry, signal)
+    for done, (line, entry, numbers) in enumerate(entries, 1):
+        with naming(f"{path}, line {line}"):
+            recording = _load(Path(path).parent, entry, numbers, signal)
         progress("Reading", done, len(entries))
         yield recording
 
 
-def _entries(path: Path) -> list[tuple[Row, dict[str, str]]]:
+def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
+    """For each recording: its line, its cells by column, and those that are numbers."""
     rows = [row for row in read_rows(path) if any(row.cells)]
     require(rows, "the manifest is empty")
     at = next((i for i, row in enumerate(rows) if any(cell.lower() in COLUMNS for cell in row.cells)), 0)
@@ -50,11 +51,13 @@ def _entries(path: Path) -> list[tuple[Row, dict[str, str]]]:
         require(len(entry) == sum(map(bool, row.cells)), f"line {row.line} has a cell with no column name above it")
         for needed in ("file", *kinds):
             require(needed in entry, f"line {row.line} has no {needed}")
-        entries.append((row, entry))
+        entries.append(
+            (row.line, entry, {name: row.number(entry[name]) for name in ("rate", "start") if name in entry})
+        )
     return entries
 
 
-def _load(folder: Path, row: Row, entry: dict[str, str], signal: Signal | None) -> Recording:
+def _load(folder: Path, entry: dict[str, str], numbers: dict[str, float], signal: Signal | None) -> Recording:
     def beside(name: str) -> Path:
         return folder / entry[name].replace("\\", "/")
 
@@ -62,11 +65,11 @@ def _load(folder: Path, row: Row, entry: dict[str, str], signal: Signal | None) 
     require(stated in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {stated!r}")
     recording = read_recording(
         beside("file"),
-        rate=row.number(entry["rate"]) if "rate" in entry else None,
+        rate=numbers.get("rate"),
         units=entry.get("units", "").lower() or None,
         signal=cast(Signal | None, stated),
     )
-    rate, start = recording.input.rate, row.number(entry.get("start", "0"))
+    rate, start = recording.input.rate, numbers.get("start", 0)
     require(0 <= start * rate < len(recording.rows) - 0.5, f"the start, {start:g} s, is outside the recording")
     skipped = round(start * rate)
     segments = read_annotation(beside("annotation"), entry.get("tier")) if "annotation" in entry else None
