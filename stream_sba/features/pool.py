@@ -87,10 +87,11 @@ class PoolStream:
         self._pool, self._width = pool, len(pool.features)
         history = np.zeros((1 << int(reach).bit_length(), len(pool.centre) + pool._matrix.shape[1]), np.float32)
         self._held = pool.centre.copy()
+        self._counters = np.array([0, pool.lookahead])  # frames so far, and the run of empty ones at their end
         self._arrays = (
             *(pool.centre, pool.scale, pool.inputs, pool.taps, pool._matrix, pool.features, pool.lookahead),
             *(self._held, history, np.zeros(len(pool.projections), np.float32)),
-            *(np.zeros((np.count_nonzero(kind >= MEAN), 2), np.float32), np.array([0, pool.lookahead])),
+            *(np.zeros((np.count_nonzero(kind >= MEAN), 2), np.float32), self._counters),
         )
 
     def push(self, frames: Array) -> Array:
@@ -100,7 +101,8 @@ class PoolStream:
 
     def finish(self) -> Array:
         """The features of the last `lookahead` frames, as if the last frame went on."""
-        return self.push(np.tile(self._held, (self._pool.lookahead, 1)))
+        last = np.full_like(self._held, np.nan) if self._counters[1] else self._held
+        return self.push(np.tile(last, (self._pool.lookahead, 1)))
 
 
 @kernel
