@@ -85,6 +85,19 @@ def widen(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def floats(_: Any, vector: Any) -> Any:
+    """Signed integer lanes as float32."""
+    real = Vector(types.float32, vector.lanes)
+    return real(vector), lambda context, builder, _, args: builder.sitofp(args[0], context.get_value_type(real))
+
+
+@_intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The maximum of each float lane."""
+    return a(a, b), lambda context, builder, _, args: builder.select(builder.fcmp_ordered(">", *args), *args)
+
+
+@_intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a power of two of float lanes."""
 

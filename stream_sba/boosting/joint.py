@@ -9,15 +9,17 @@ import numpy as np
 from stream_sba.boosting.ensemble import LANES, Ensemble, add_leaves
 from stream_sba.boosting.trees import SKETCH, find_leaves, grow_tree
 from stream_sba.kernel import Array, aligned, kernel, on_all_cores, round_up
-from stream_sba.simd import fill, load, store
+from stream_sba.simd import fill, floats, larger, load, store, total
 
 _PART = 8192  # rows for one task. Fixed, so that sums, and so the model, do not depend on the number of cores.
+_FLOATS = 16  # in a vector
 _TILE = 1024  # rows that take their pending trees together
 _STEP = 1 / 16  # leaves are whole multiples of this. Later trees mend the rounding, and the many zeros compress well.
 _LARGEST = 8  # in steps
 _LEARNING_RATE = 0.3
 _DAMPING = 10.0  # added to a leaf's curvature
-_LEAF_FRAMES = 200_000  # that a tree's leaves are fitted to
+_LEAF_FRAMES = 300_000  # that a tree's leaves are fitted to, as far as the count of blocks allows
+_BLOCKS = (2, 6)
 _SPLIT_FRAMES = 16_384  # of those, that its splits are chosen on
 _CANDIDATES = 48  # features that a tree may choose from
 _DEPTHS = (3, 7)
@@ -52,59 +54,53 @@ class Booster:
         self._priors = np.full(width, -np.inf, np.float32)
         self._priors[:states] = np.log(counts / counts.sum())
         self._frames = frames
-        blocks = max(2, round(n / _LEAF_FRAMES)) if n > 1 else 1
+        blocks = int(np.clip(round(n / _LEAF_FRAMES), *_BLOCKS)) if n > 1 else 1
         self._blocks = [self.follow(frames, n * b // blocks, n * (b + 1) // blocks) for b in range(blocks)]
 
     def follow(self, frames: Frames, start: int = 0, stop: int | None = None) -> list["_Part"]:
-        """Scores of some frames, which `loss` brings up to date."""
+        """Scores of some frames, which `scores` brings up to date."""
         stop = len(frames.states) if stop is None else stop
         bounds = np.linspace(start, stop, 2 * -(-(stop - start) // (2 * _PART)) + 1).astype(int)
         return [_Part(frames, a, b, len(self._priors)) for a, b in pairwise(bounds)]
 
     def _catch_up(self, part: "_Part") -> None:
+        if part.trees == self.trees:
+            return
         pending = slice(part.trees, self.trees)
         _add_trees(
             part.bins, part.start, self._features[pending], self._splits[pending], self._table[pending], part.sums
         )
         part.trees = self.trees
 
-    def loss(self, parts: list["_Part"], first: Array) -> float:
-        """The Brier score of followed frames' classes, where class c owns the states `first[c] : first[c + 1]`.
-
-        It is taken at the best of a few scales, as the decoder's will be. Otherwise growing overconfidence
-        would stop training while errors are still falling.
-        """
-
-        def summed(part: _Part) -> list[float]:
-            self._catch_up(part)
-            return [_loss(part.sums, self._priors, scale * _STEP, part.states, first) for scale in (1.0, 0.7, 0.5)]
-
-        return float(np.sum(on_all_cores(summed, parts), axis=0).min()) / sum(len(part.states) for part in parts)
+    def scores(self, parts: list["_Part"]) -> Array:
+        """The scores (n, states) of followed frames under the trees so far."""
+        on_all_cores(self._catch_up, parts)
+        return np.asarray(np.concatenate([part.sums[:, : self._states] for part in parts]) * np.float32(_STEP))
 
     def add_tree(self) -> None:
         rng, width = self._rng, len(self._priors)
         block = self._blocks[self.trees % len(self._blocks)]
         mixing = np.zeros((width, SKETCH), np.float32)
         mixing[: self._states, 1:] = rng.standard_normal((self._states, SKETCH - 1))
-        share = _SPLIT_FRAMES / sum(len(part.states) for part in block)
-        luck = rng.random()
+        drawn = [block[i] for i in rng.permutation(len(block))[: round(_SPLIT_FRAMES / len(block[0].states) + 0.4)]]
 
-        def sample(part: _Part) -> tuple[Array, Array]:
+        def sketched(part: _Part) -> Array:
             self._catch_up(part)
-            rows, sketch = np.empty(len(part.states), np.uint32), np.empty((len(part.states), SKETCH), np.float32)
-            count = _sample(part.sums, self._priors, _STEP, part.states, mixing, share, luck, rows, sketch)
-            return rows[:count] + np.uint32(part.start), sketch[:count]
+            out = np.empty((len(part.states), SKETCH), np.float32)
+            _sketch(part.sums, self._priors, part.states, mixing, out)
+            return out
 
-        rows, sketches = zip(*on_all_cores(sample, block), strict=True)
+        rows = np.concatenate([part.start + np.arange(len(part.states), dtype=np.uint32) for part in drawn])
         bins = self._frames.bins
-        sketch = np.concatenate(sketches, out=aligned((sum(map(len, rows)), SKETCH), np.float32))
+        sketch = np.concatenate(on_all_cores(sketched, drawn), out=aligned((len(rows), SKETCH), np.float32))
         candidates = rng.permutation(len(bins))[: min(_CANDIDATES, -(-len(bins) // 2))]
-        features, splits = grow_tree(bins, np.concatenate(rows), sketch, candidates, self._depth, _DAMPING)
+        features, splits = grow_tree(bins, rows, sketch, candidates, self._depth, _DAMPING)
 
         def derivatives(part: _Part) -> Array:
-            leaves, out = np.empty(len(part.states), np.uint8), np.zeros((2, 2**self._depth, width), np.float32)
+            self._catch_up(part)  # here, so that the sums are still in the cache below
+            leaves, out = np.empty(len(part.states), np.uint8), aligned((2, 2**self._depth, width), np.float32)
             find_leaves(bins, part.start, features, splits, leaves)
-            _derivatives(part.sums, self._priors, _STEP, part.states, leaves, out[0], out[1])
+            _derivatives(part.sums, self._priors, part.states, leaves, aligned((width,), np.float32), out[0], out[1])
             return out
 
         gradient, curvature = np.sum(on_all_cores(derivatives, block), axis=0)
@@ -143,77 +139,51 @@ def _add_trees(bins: Array, start: int, features: Array, splits: Array, table: A
 
 
 @kernel
-def _softmax(sums: Array, priors: Array, step: float, out: Array) -> None:
-    """State probabilities of one frame. A polynomial stands in for exp, which would not vectorize."""
-    scale = np.float32(step)
-    peak = np.int16(-32768)
-    for k in range(len(out)):
-        peak = max(peak, sums[k])
-    mass = np.float32(0)
-    for k in range(len(out)):
-        x = max(np.float32(sums[k] - peak) * scale + priors[k], np.float32(-40)) * np.float32(1 / 128)
-        x = np.float32(1) + x * (np.float32(1) + x * (np.float32(1 / 2) + x * np.float32(1 / 6)))
+def _odds(sums: Array, i: int, priors: Array, out: Array) -> np.float32:
+    """Write frame i's unscaled state probabilities to `out`, and return the factor that makes them sum to 1.
+
+    exp(x) is taken as (1 + y + y²/2 + y³/6) ** 128 with y = x / 128, which needs nothing but vector products.
+    """
+    width, peak = len(out), np.int16(-32768)
+    for k in range(width):
+        peak = max(peak, sums[i, k])
+    one, half, sixth = fill(np.float32(1), _FLOATS), fill(np.float32(1 / 2), _FLOATS), fill(np.float32(1 / 6), _FLOATS)
+    top, mass = fill(np.float32(peak), _FLOATS), fill(np.float32(0), _FLOATS)
+    for k in range(0, width, _FLOATS):
+        x = (floats(load(sums, i * width + k, _FLOATS)) - top) * fill(np.float32(_STEP), _FLOATS)
+        y = larger(x + load(priors, k, _FLOATS), fill(np.float32(-40), _FLOATS)) * fill(np.float32(1 / 128), _FLOATS)
+        y = one + y * (one + y * (half + y * sixth))
         for _ in range(7):
-            x *= x
-        out[k] = x
-        mass += x
-    mass = np.float32(1) / mass
-    for k in range(len(out)):
-        out[k] *= mass
+            y *= y
+        store(out, k, y)
+        mass += y
+    return np.float32(1) / np.float32(total(mass))
 
 
 @kernel
-def _loss(sums: Array, priors: Array, step: float, states: Array, first: Array) -> float:
-    p, loss = np.empty_like(priors), 0.0
+def _sketch(sums: Array, priors: Array, states: Array, mixing: Array, sketch: Array) -> None:
+    """Each frame's gradient times `mixing` (states, SKETCH), with a weight of 1 in the first lane."""
+    odds = np.empty_like(priors)
     for i in range(len(states)):
-        _softmax(sums[i], priors, step, p)
-        for c in range(len(first) - 1):
-            loss += (p[first[c] : first[c + 1]].sum() - (first[c] <= states[i] < first[c + 1])) ** 2
-    return loss
-
-
-@kernel
-def _sample(
-    sums: Array,
-    priors: Array,
-    step: float,
-    states: Array,
-    mixing: Array,
-    share: float,
-    luck: float,
-    rows: Array,
-    sketch: Array,
-) -> int:
-    """Draw about `share` of the frames, and sketch their gradients by `mixing` (states, SKETCH). Returns the count."""
-    p, count = np.empty_like(priors), 0
-    for i in range(len(states)):
-        luck += share
-        if luck < 1:
-            continue
-        luck %= 1
-        _softmax(sums[i], priors, step, p)
-        even, odd = load(mixing, states[i] * SKETCH, SKETCH), fill(np.float32(0), SKETCH)
-        for k in range(0, len(p), 2):
-            even -= fill(p[k], SKETCH) * load(mixing, k * SKETCH, SKETCH)
-            odd -= fill(p[k + 1], SKETCH) * load(mixing, (k + 1) * SKETCH, SKETCH)
-        store(sketch, count * SKETCH, even + odd)
-        sketch[count, 0] = 1
-        rows[count] = i
-        count += 1
-    return count
+        share = fill(_odds(sums, i, priors, odds), SKETCH)
+        even = odd = fill(np.float32(0), SKETCH)
+        for k in range(0, len(odds), 2):
+            even += fill(odds[k], SKETCH) * load(mixing, k * SKETCH, SKETCH)
+            odd += fill(odds[k + 1], SKETCH) * load(mixing, (k + 1) * SKETCH, SKETCH)
+        store(sketch, i * SKETCH, load(mixing, states[i] * SKETCH, SKETCH) - share * (even + odd))
+        sketch[i, 0] = 1
 
 
 @kernel
 def _derivatives(
-    sums: Array, priors: Array, step: float, states: Array, leaves: Array, gradient: Array, curvature: Array
+    sums: Array, priors: Array, states: Array, leaves: Array, odds: Array, gradient: Array, curvature: Array
 ) -> None:
     """Sum the loss's first and second derivatives over the frames of each leaf, into arrays (leaves, states)."""
-    p = np.empty_like(priors)
+    width = len(odds)
     for i in range(len(states)):
-        _softmax(sums[i], priors, step, p)
-        leaf = leaves[i]
-        gradient[leaf, states[i]] += 1
-        for k in range(len(p)):
-            gradient[leaf, k] -= p[k]
-        for k in range(len(p)):
-            curvature[leaf, k] += p[k] - p[k] * p[k]
+        share = fill(_odds(sums, i, priors, odds), _FLOATS)
+        for k in range(0, width, _FLOATS):
+            at, p = leaves[i] * width + k, load(odds, k, _FLOATS) * share
+            store(gradient, at, load(gradient, at, _FLOATS) - p)
+            store(curvature, at, load(curvature, at, _FLOATS) + p - p * p)
+        gradient[leaves[i], states[i]] += 1
