@@ -51,9 +51,8 @@ def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
         require(len(entry) == sum(map(bool, row.cells)), f"line {row.line} has a cell with no column name above it")
         for needed in ("file", *kinds):
             require(needed in entry, f"line {row.line} has no {needed}")
-        entries.append(
-            (row.line, entry, {name: row.number(entry[name]) for name in ("rate", "start") if name in entry})
-        )
+        numbers: dict[str, float] = {name: row.number(entry[name]) for name in ("rate", "start") if name in entry}
+        entries.append((row.line, entry, numbers))
     return entries
 
 

@@ -8,11 +8,11 @@ from stream_sba.kernel import round_up
 from stream_sba.recording import MAX_RATE, MIN_AUDIO_RATE, Input, Recording, Segment
 
 SHORTEST = 0.05  # seconds: less audio than this is not worth altering
-_ENOUGH_SECONDS = 6000
-_MOST_COPIES = 3
+_ENOUGH_SECONDS = 9000
+_MOST_COPIES = 5
 _SPEED = 0.06
-_GAIN_DB = (-30, 10)
-_SNR_DB = (12, 45)
+_GAIN_DB = (-24, 8)
+_SNR_DB = (14, 48)
 _LONGEST_PAUSE = 1.5
 _TELEPHONE_HZ = 3900
 _CHANCE_OF_NOISE, _CHANCE_OF_PAUSE, _CHANCE_OF_TELEPHONE = 0.5, 0.3, 0.1

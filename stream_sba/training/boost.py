@@ -1,6 +1,7 @@
 """Step 3: boosting on the state labels, for as many trees as the validation frames reward."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,12 @@ from stream_sba.training.examples import Example
 _MOST_FRAMES = 3_000_000
 _FRAMES_FOR_EDGES = 16_384
 _BLOCK = 4096
-_CHECK_EVERY = 25  # trees
-_PATIENCE = 150  # trees without gain, or a quarter of those so far if that is more
-_GAIN = 0.002  # the share of the validation loss that counts as one
+_FIRST_CHECK = 100  # trees: fewer lean on too few features, however well they validate
+_CHECK_GROWTH = 1.25
+_PATIENCE = 2  # stop when this many times the best count of trees have brought no gain
+_GAIN = 0.003  # in the validation loss. Less than this is chance, or not worth the trees
+_RUN = 64  # frames of one class that are judged together, at the most
+_SCALES = (1, 0.5, 0.25, 0.12, 0.06, 0.03)
 
 
 class Aligned(NamedTuple):
@@ -41,30 +45,54 @@ def boost(
     """Grow up to `most_trees` over the whole pool. Without validation examples, grow just that many."""
     edges = bin_edges(_draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
     booster = Booster(Frames(*_draw(pool, training, _MOST_FRAMES, edges, rng)), topology.states, most_trees, rng)
-    held_out = booster.follow(Frames(*_draw(pool, validation, _MOST_FRAMES, edges, rng))) if validation.examples else []
-    best, least = booster.most_trees, np.inf
+    held_out = Frames(*_draw(pool, validation, _MOST_FRAMES, edges, None)) if validation.examples else None
+    followed = booster.follow(held_out) if held_out else []
+    best, least, check = booster.most_trees, np.inf, _FIRST_CHECK
     while booster.trees < booster.most_trees:
         booster.add_tree()
         trees = booster.trees
         progress("Boosting", trees, booster.most_trees)
-        if held_out and (trees % _CHECK_EVERY == 0 or trees == booster.most_trees):
-            if (loss := booster.loss(held_out, topology.first)) < least * (1 - _GAIN):
+        if held_out and trees in (check, booster.most_trees):
+            check = round(check * _CHECK_GROWTH)
+            loss, runs = _loss(booster.scores(followed), held_out.states, topology.first)
+            if loss < least - max(_GAIN, 0.5 / runs):  # among few runs, half a run's gain is chance too
                 best, least = trees, loss
-            elif trees - best >= max(_PATIENCE, best // 4):
+            elif trees >= _PATIENCE * best:
                 break
     progress("Boosting", booster.trees, booster.trees)
     return booster.ensemble(edges, best)
 
 
+def _loss(scores: Array, states: Array, first: Array) -> tuple[float, int]:
+    """The Brier score of runs of frames of one class, at the best of some scales, and the count of runs.
+
+    Judged frame by frame, boosting would stop while errors are still falling: late trees add some noise to each
+    frame, but it cancels over a segment.
+    """
+    classes = np.searchsorted(first, states, side="right") - 1
+    changes = np.flatnonzero(np.diff(classes, prepend=-1, append=-1))
+    starts = np.concatenate([np.arange(a, b, _RUN) for a, b in pairwise(changes)])
+    evidence = np.add.reduceat(np.maximum.reduceat(scores, first[:-1], axis=1), starts, axis=0)
+    evidence -= evidence.max(axis=1, keepdims=True)
+    losses = []
+    for scale in _SCALES:
+        error = np.exp(np.maximum(scale * evidence, -30))
+        error /= error.sum(axis=1, keepdims=True)
+        error[np.arange(len(starts)), classes[starts]] -= 1
+        losses.append(float((error**2).sum()) / len(starts))
+    return min(losses), len(starts)
+
+
 def _draw(
-    pool: Pool, aligned: Aligned, most: int, edges: Array | None, rng: np.random.Generator
+    pool: Pool, aligned: Aligned, most: int, edges: Array | None, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
-    """Up to `most` labelled frames in random order: features (features, n), binned by any `edges`, and states.
+    """Up to `most` labelled frames, shuffled by any `rng`: features (features, n), binned by any `edges`, and states.
 
     Features are computed a block at a time, so that the whole pool never exists as floats.
     """
     states = np.concatenate(aligned.states)
-    chosen = rng.permutation(np.flatnonzero(states >= 0))[:most]
+    labelled = np.flatnonzero(states >= 0)
+    chosen = (rng.permutation(labelled) if rng else labelled)[:most]
     places = np.full(len(states), -1)
     places[chosen] = np.arange(len(chosen))
     out = np.empty((len(chosen), len(pool.features)), np.float32 if edges is None else np.uint8)

@@ -13,7 +13,7 @@ _PASSES = 8
 _STEPS = (200, 8000)
 _LEARNING_RATE = 0.004
 _DECAY = 0.05
-_DROPOUT = 0.15
+_DROPOUT = 0.2
 
 
 def principal(rows: Array, count: int) -> Array:

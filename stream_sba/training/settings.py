@@ -11,7 +11,7 @@ METHODS = ("boosted", "hmm")
 class Training:
     method: str = "boosted"
     seed: int = 0
-    max_trees: int = 3000
+    max_trees: int = 2000
 
     def __post_init__(self) -> None:
         require(self.method in METHODS, f"the method must be one of {', '.join(METHODS)}, not {self.method!r}")

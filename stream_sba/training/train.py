@@ -30,7 +30,7 @@ from stream_sba.training.validation import split
 _COMPONENTS = (1, 2, 4, 8, 16, 32)
 _COMPONENTS_TO_ALIGN = 4  # also the baseline's, when nothing can be held out
 _TREES_UNVALIDATED = 300
-_WORTH_REFITTING = 0.05  # the share of the data held out, above which the final model is trained again on all of it
+_WORTH_REFITTING = 0.06  # the share of the data held out, above which the final model is trained again on all of it
 
 
 class _Fit(NamedTuple):

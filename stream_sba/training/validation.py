@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_sba.training.examples import Example
 
-_SHARE = 0.12
-_ENOUGH_FRAMES = 100_000
+_SHARES = (0.04, 0.12)
+_ENOUGH_FRAMES = 8000  # held out, as far as those shares allow
 _TAIL = 0.2
 
 
@@ -25,7 +25,7 @@ def split(examples: Sequence[Example], rng: np.random.Generator) -> tuple[list[E
     classes = {unit: Counter({int(c) for e in members for c in e.spans[:, 2]}) for unit, members in units.items()}
     sizes = {unit: sum(len(e.frames) for e in members) for unit, members in units.items()}
     remaining, covered = sum(classes.values(), Counter[int]()), set[int]()
-    wanted, held = min(_SHARE * sum(sizes.values()), _ENOUGH_FRAMES), set()
+    wanted, held = np.clip(_ENOUGH_FRAMES, *np.multiply(_SHARES, sum(sizes.values()))), set()
     order = list(units)
     for unit in (order[i] for i in rng.permutation(len(order))):
         useful = wanted > 0 or (len(classes[unit]) == 1 and not covered.issuperset(classes[unit]))
