@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from support import gestures
+
+import stream_sba as sba
+from stream_sba.demo import scenes
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture(scope="session")
+def english():
+    return sba.load("english")
+
+
+@pytest.fixture(scope="session")
+def speech():
+    return scenes.speech()
+
+
+@pytest.fixture(scope="session")
+def gait():
+    return scenes.train_gait_model()
+
+
+@pytest.fixture(scope="session")
+def walk():
+    return scenes.walk()
+
+
+@pytest.fixture(scope="session")
+def gesture_model():
+    rng = np.random.default_rng(0)
+    recordings, labels = zip(*(gestures(20, rng) for _ in range(8)), strict=True)
+    return sba.train(recordings, labels, rate=50, max_trees=100)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hmmlearn.base import BaseHMM
+
+from stream_sba.hmm.ngram import NGram
+from stream_sba.hmm.topology import Topology, left_to_right
+from stream_sba.model import Decoding
+from stream_sba.recognition.timed import TimedDecoder
+
+
+class GivenScores(BaseHMM):
+    def _compute_log_likelihood(self, scores):
+        return scores
+
+
+def loop(labels, rng, length):
+    topology = Topology.of([left_to_right(states) for states in rng.integers(1, 4, labels)])
+    return topology, NGram.fit([rng.integers(0, labels, length).tolist()], labels)
+
+
+def test_label_probabilities_equal_hmmlearns_forward_pass_over_the_whole_loop(rng):
+    topology, ngram = loop(4, rng, 15)  # too little text for more than a bigram
+    first, states = topology.first, topology.states
+    moves, entering = (
+        np.zeros((states, states)),
+        np.repeat(ngram.probabilities, np.diff(first), axis=1) * topology.start,
+    )
+    for c in range(4):
+        own = slice(first[c], first[c + 1])
+        moves[own, own] = topology.transitions[own, : own.stop - own.start]
+        moves[own] += np.outer(topology.end[own], entering[ngram.successors[0, c]])
+    oracle = GivenScores(states)
+    oracle.startprob_, oracle.transmat_ = entering[0] / entering[0].sum(), moves / moves.sum(axis=1, keepdims=True)
+    scores = rng.normal(size=(8, states)).astype(np.float32)
+    decoder = TimedDecoder(topology, ngram, Decoding(lag=60, scale=1), 100)
+    for t in range(len(scores)):
+        decoder.push(scores[t : t + 1])
+        expected = np.add.reduceat(oracle.predict_proba(np.float64(scores[: t + 1]))[-1], first[:-1])
+        np.testing.assert_allclose(decoder.probabilities, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("labels", "lag", "spread"), [(2, 0, 5), (5, 3, 0.01), (40, 20, 3), (300, 10, 1e-3), (9, 500, 200)]
+)
+def test_final_segments_tile_any_scores_and_come_within_the_lag(rng, labels, lag, spread):
+    topology, ngram = loop(labels, rng, 3000)
+    decoder = TimedDecoder(topology, ngram, Decoding(lag / 100, 1), 100)
+    segments = []
+    for t, row in enumerate(rng.normal(0, spread, (1000, 1, topology.states)).astype(np.float32)):
+        for _, start, end, confidence, final in decoder.push(row):
+            assert 0 <= confidence <= 1 + 1e-6
+            if final:
+                assert 0 <= t - end <= lag
+                segments.append((start, end))
+    starts, ends = np.vstack([np.reshape(segments, (-1, 2)), decoder.finish()[:, 1:3]]).T
+    assert (starts[0], ends[-1]) == (0, 1000)
+    assert (starts[1:] == ends[:-1]).all() and (ends > starts).all()
