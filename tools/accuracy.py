@@ -1,0 +1,47 @@
+"""Error rates and training times on the reference data, as a Markdown table: python tools/accuracy.py DATA [SET...]
+
+Every model is trained with default settings through the command line, so the times include start-up and reading.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import stream_sba as sba
+from stream_sba.training.settings import METHODS
+
+SETS = ("english", "one-speaker", "lips", "activity", "digits", "runners", "walkers")
+
+
+def report(name: str, method: str, model: str | Path, manifest: Path, seconds: str) -> None:
+    result = sba.evaluate(sba.load(model), manifest)
+    rates = " | ".join(f"{result[key]:.1%}" for key in ("segment_error", "label_error_rate", "frame_error"))
+    print(f"| `{name}` | {method} | {result['segments']} | {rates} | {seconds} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sets", nargs="*", default=SETS)
+    arguments = parser.parse_args()
+    print("| test set | model | segments | segment error | label error rate | frame error | training |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for name in arguments.sets:
+        folder = arguments.data / name
+        if name == "english":
+            for test in ("test", "test-other", "test-timit"):
+                report(f"english/{test}", "bundled", "english", folder / f"{test}.csv", "")
+            continue
+        for method in METHODS:
+            with tempfile.TemporaryDirectory() as scratch:
+                model, began = Path(scratch) / "model.sba", time.perf_counter()
+                command = ["train", str(folder / "train.csv"), "-o", str(model), "--method", method]
+                subprocess.run([sys.executable, "-m", "stream_sba", *command], check=True, capture_output=True)
+                report(name, method, model, folder / "test.csv", f"{time.perf_counter() - began:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
