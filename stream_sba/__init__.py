@@ -9,14 +9,18 @@ if TYPE_CHECKING:
     from stream_sba.events import Event
     from stream_sba.formats.model_file import load
     from stream_sba.formats.recordings import read_recording
+    from stream_sba.live.microphone import Microphone
     from stream_sba.model import Model
     from stream_sba.recognition.recognizer import Recognizer
-    from stream_sba.wire.sender import Sender
+    from stream_sba.wire.sender import AsyncSender, Sender
     from stream_sba.wire.server import Server
-    from stream_sba.wire.subscriber import Subscriber
+    from stream_sba.wire.subscriber import AsyncSubscriber, Subscriber
 
 __all__ = [
+    "AsyncSender",
+    "AsyncSubscriber",
     "Event",
+    "Microphone",
     "Model",
     "Recognizer",
     "SbaError",
@@ -31,7 +35,10 @@ __all__ = [
 
 # Names load when first used, so that a client or `--help` does not wait for numba.
 _HOMES = {
+    "AsyncSender": "wire.sender",
+    "AsyncSubscriber": "wire.subscriber",
     "Event": "events",
+    "Microphone": "live.microphone",
     "Model": "model",
     "Recognizer": "recognition.recognizer",
     "SbaError": "errors",

@@ -31,6 +31,15 @@ def reading(kind: str) -> Iterator[None]:
         raise SbaError(f"not {kind}, or damaged or cut off ({cause})") from error
 
 
+@contextmanager
+def needing(package: str, extra: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise SbaError(f"this needs the '{extra}' extra: pip install {package}") from error
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise SbaError(message)

@@ -1,8 +1,9 @@
 """The plain types that carry data through training, recognition and evaluation."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -46,8 +47,31 @@ class Input:
 
 
 def channel_key(name: str) -> str:
-    """'Left Knee' and 'left_knee' are the same channel."""
-    return name.casefold().replace(" ", "_")
+    """'Left Knee.x' and 'left_knee_X' are the same channel."""
+    return re.sub("[ .]", "_", name.casefold())
+
+
+def units_named(text: str) -> str | None:
+    """'Millimeters' is 'mm'. None for what is no unit of length."""
+    word = re.sub("met(er|re)s?$", "m", text.strip(" \0").lower())
+    word = {"millim": "mm", "centim": "cm", "inch": "in", "inches": "in"}.get(word, word)
+    return word if word in METRES else None
+
+
+def check_stated(found: Input, rate: float | None, channels: int | None, units: str | None) -> Input:
+    """What a user says of some input fills in for what it does not say, and must not contradict the rest."""
+    if rate is not None:
+        require(abs(rate / found.rate - 1) <= RATE_TOLERANCE, f"its rate is {found.rate:g} Hz, not {rate:g}")
+    require(channels in (None, found.channels), f"it has {found.channels} channels, not {channels}")
+    require(not units or found.units in (None, units), f"its units are {found.units}, not {units}")
+    return replace(found, units=found.units or units)
+
+
+class Chunk(NamedTuple):
+    """Rows (n, channels), after a count of rows that never came."""
+
+    missing: int
+    rows: NDArray[np.float32]
 
 
 class Segment(NamedTuple):
@@ -80,6 +104,7 @@ class Recording:
     segments: tuple[Segment, ...] | None = None
     group: str | None = None
     offset: float = 0.0  # seconds of the file that come before `rows`
+    gaps: tuple[tuple[int, int], ...] = ()  # where a live stream lost rows, which are NaN here: the first, and a count
 
     def __post_init__(self) -> None:
         last, end = max((segment.end for segment in self.segments or ()), default=0), self.offset + self.seconds
@@ -91,6 +116,14 @@ class Recording:
     @property
     def seconds(self) -> float:
         return len(self.rows) / self.input.rate
+
+    def chunks(self) -> Iterator[Chunk]:
+        """As a live stream would bring it."""
+        at = missing = 0
+        for first, count in self.gaps:
+            yield Chunk(missing, self.rows[at:first])
+            at, missing = first + count, count
+        yield Chunk(missing, self.rows[at:])
 
     @property
     def truth(self) -> tuple[Segment, ...]:
@@ -105,7 +138,7 @@ def guess_signal(shape: tuple[int, ...], rate: float, names: Sequence[str] | Non
     """For data that does not say. Up to three sensors with x, y and z are more likely than so few markers."""
     if shape[2:] == (3,):
         return "points"
-    if names and len(names) > 9 and "".join(name[-2:] for name in names).lower() == ".x.y.z" * (len(names) // 3):
+    if names and len(names) > 9 and "".join(channel_key(n)[-2:] for n in names) == "_x_y_z" * (len(names) // 3):
         return "points"
     return "audio" if rate >= 2 * MIN_AUDIO_RATE and shape[1:] in ((), (1,), (2,)) else "channels"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stream_sba.cli import live, offline
+from stream_sba.cli import bridges, offline, serving, sessions, sources
 from stream_sba.errors import SbaError
 
 
@@ -21,7 +21,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[live.demo, offline.train, offline.recognize, offline.evaluate, live.serve, live.send, live.subscribe],
+    commands=[
+        *(serving.demo, offline.train, offline.recognize, offline.evaluate, serving.serve, serving.subscribe),
+        *(sources.listen, sources.mic, sources.send, bridges.bridge, sessions.record, sessions.replay, sessions.export),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="stream-sba")
@@ -31,3 +34,4 @@ def main() -> None:
     New here? Try 'stream-sba demo'.
     """
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("stream_sba").setLevel(logging.INFO)

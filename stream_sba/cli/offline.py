@@ -2,20 +2,23 @@
 
 import json
 import os
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import stream_sba as sba
 from stream_sba.cli.options import decoding_options, input_options
+from stream_sba.cli.running import interrupted
 from stream_sba.errors import SbaError, naming, require
+from stream_sba.events import Event
 from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING
 from stream_sba.recording import SIGNALS
 from stream_sba.training.settings import METHODS, Training
 
-if TYPE_CHECKING:
-    from stream_sba.recording import Signal
+Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 
 
 @click.command()
@@ -52,30 +55,48 @@ def train(manifest: str, output: str, **options: Any) -> None:
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), default="jsonl", help="How events are written.")
 @input_options
 @decoding_options
-def recognize(
-    model: str, files: tuple[str, ...], form: str, lag: float | None, window: float | None, **given: Any
-) -> None:
-    """Print the labels of recordings. MODEL is a file, or 'english'."""
-    from stream_sba.recognition import recognizer
-
+def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, Any], decoding: dict[str, Any]) -> None:
+    """Print the labels of recordings. MODEL is a file, or 'english'. The FILE '-' is standard input."""
     require(len(files) == 1 or form not in ONE_RECORDING, f"the {form} format holds one recording, so give one file")
     loaded = sba.load(model)
-    signal: Signal | None = "audio" if loaded.signal == "audio" else None
+    given = given | {"signal": "audio" if loaded.signal == "audio" else None}
     header, failed = HEADERS.get(form, ""), False
     for file in files:
         try:
-            recording = sba.read_recording(file, signal=signal, **given)
-            with naming(file):
-                events = recognizer.recognize(loaded, recording, lag, window)
-                require(events or window is None, f"it lasts {recording.seconds:g} s, less than one window")
+            for name, events in (_piped if file == "-" else _stored)(loaded, file, form, given, decoding):
+                click.echo(header + FORMATS[form](name, events), nl=False)
+                header = ""
         except SbaError as error:
             click.ClickException(str(error)).show()
             failed = True
-        else:
-            click.echo(header + FORMATS[form](file, events), nl=False)
-            header = ""
     if failed:
         raise click.exceptions.Exit(1)
+
+
+def _stored(model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
+    from stream_sba.formats.recordings import read_recording, read_recordings
+    from stream_sba.recognition import recognizer
+
+    for recording in [read_recording(file, **given)] if form in ONE_RECORDING else read_recordings(file, **given):
+        with naming(recording.name):
+            events = recognizer.recognize(model, recording, **decoding)
+            require(events or "window" not in decoding, f"it lasts {recording.seconds:g} s, less than one window")
+        yield recording.name, events
+
+
+def _piped(model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
+    from stream_sba.live import pipe
+    from stream_sba.live.feed import pour
+    from stream_sba.recognition.recognizer import recognizer_for, warm_up
+
+    warm_up(model)
+    feed = pipe.read_pipe(**given)
+    with naming(pipe.NAME):
+        recognizer = recognizer_for(model, feed.input, **decoding)
+    batches = ([event for event in events if event.final] for events in pour(feed.chunks, recognizer, interrupted()))
+    if form == "textgrid":  # it starts with its length
+        batches = (events for events in [list(chain.from_iterable(batches))])
+    return ((file, events) for events in batches if events)
 
 
 @click.command()
@@ -83,9 +104,9 @@ def recognize(
 @click.argument("manifest")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with errors as fractions.")
 @decoding_options
-def evaluate(model: str, manifest: str, as_json: bool, lag: float | None, window: float | None) -> None:
+def evaluate(model: str, manifest: str, as_json: bool, decoding: dict[str, Any]) -> None:
     """Measure a model's errors on the recordings that a manifest lists."""
-    result = sba.evaluate(sba.load(model), manifest, lag=lag, window=window)
+    result = sba.evaluate(sba.load(model), manifest, **decoding)
     click.echo(
         json.dumps(result)
         if as_json

@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
+import sys
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
+
+from stream_sba.recording import DTYPES
+from stream_sba.wire.protocol import FRAMES, LABELS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -17,12 +22,46 @@ def _together(*options: Decorator) -> Decorator:
     return apply
 
 
-input_options = _together(
-    click.option("--rate", type=float, metavar="HZ", help="Rows a second, for a file that does not say."),
-    click.option("--channels", type=int, metavar="N", help="Refuse a file with another number of channels."),
-    click.option("--units", metavar="U", help="Of points, for a file that does not say: m, cm, mm or in."),
+def _gathered(name: str, keys: tuple[str, ...], *options: Decorator) -> Decorator:
+    """Options that reach the command as one map, of those that were given."""
+
+    def gather(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def gathering(**values: Any) -> Any:
+            given = {key: value for key in keys if (value := values.pop(key)) is not None}
+            return command(**values, **{name: given})
+
+        return gathering
+
+    return _together(*options, gather)
+
+
+frames_option = click.option("--frames", default=FRAMES, metavar="ENDPOINT", help="Where the server takes frames.")
+labels_option = click.option("--labels", default=LABELS, metavar="ENDPOINT", help="Where the server publishes labels.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what exists under the same name.")
+units_option = click.option("--units", metavar="U", help="Of points, for input that does not say: m, cm, mm or in.")
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "jsonl"]),
+    default=lambda: "text" if sys.stdout.isatty() else "jsonl",
+    show_default="text on a terminal, otherwise jsonl",
 )
-decoding_options = _together(
+model_options = _together(
+    click.option("--model", metavar="NAME", help="Needed when several served models could take the input."),
+    click.option("--no-model", is_flag=True, help="Recognize nothing: the stream is only to be recorded."),
+)
+input_options = _gathered(
+    "given",
+    ("rate", "channels", "dtype", "units"),
+    click.option("--rate", type=float, metavar="HZ", help="Rows a second, for input that does not say."),
+    click.option("--channels", type=int, metavar="N", help="Of raw samples. Other input must have this many."),
+    click.option("--dtype", type=click.Choice(list(DTYPES)), help="The input is raw samples of this type."),
+    units_option,
+)
+decoding_options = _gathered(
+    "decoding",
+    ("lag", "window"),
     click.option("--lag", type=float, metavar="SECONDS", help="Wait this long before a segment is final."),
     click.option("--window", type=float, metavar="SECONDS", help="One label for each window (one-label models)."),
 )

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import stream_sba as sba
 from stream_sba.demo import walkers
+from stream_sba.live.feed import paced, pour
 from stream_sba.recording import Input, Recording, as_rows
 
 SENTENCE = "She sees the blue boat by the shore, and waves to her friends."
@@ -37,9 +39,10 @@ def train_gait_model() -> sba.Model:
 
 
 @contextmanager
-def serving(models: Mapping[str, sba.Model]) -> Iterator[sba.Server]:
+def serving(models: Mapping[str, sba.Model], **options: Any) -> Iterator[sba.Server]:
     """A server on free ports, in a thread."""
-    with sba.Server(models, _ANY_PORT, _ANY_PORT) as server, ThreadPoolExecutor(1) as thread:
+    options = {"frames": _ANY_PORT, "labels": _ANY_PORT, **options}
+    with sba.Server(models, **options) as server, ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.run)
         try:
             yield server
@@ -55,7 +58,7 @@ def watch(server: sba.Server, model: str, recording: Recording) -> Iterator[sba.
         with sba.Sender(
             model, recording.input.rate, recording.input.channels, model=model, frames=server.frames
         ) as sender:
-            list(sender.play(recording))
+            list(pour(paced(recording.chunks(), recording.input.rate, 1), sender))
 
     with sba.Subscriber(server.labels, model, partial=True) as subscriber, ThreadPoolExecutor(1) as thread:
         sending = thread.submit(send)

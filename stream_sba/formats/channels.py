@@ -3,8 +3,10 @@
 import math
 import re
 from array import array
-from itertools import chain
+from collections.abc import Container, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ _TIME = re.compile(r"(?:t|time|time[ _]?stamp|seconds)[ _]*[(\[]?(s|sec|seconds|
 _COUNTER = re.compile(r"|frame[ _]?(?:#|number|index)?|index|unnamed: 0", re.IGNORECASE)
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _MOST_MISSING = 10  # frames for each one that is there
+_GLIMPSE = 0.25  # seconds of a stream, to check a given rate against
+_MOST_AWAITED = 10_000  # rows of a stream, to find its rate from
 _NO_RATE = "the file does not give its rate: pass --rate, or add a 'rate' column to the manifest"
 
 
@@ -30,57 +34,120 @@ def read_npy(path: Path, rate: float | None, *, audio: bool) -> Recording:
     return Recording(str(path), rows, Input(rate, rows.shape[1]), signal)
 
 
+def unnamed(channels: int) -> list[str]:
+    """The header for channels that have no names."""
+    return [f"channel {i}" for i in range(1, channels + 1)]
+
+
+class _Table:
+    """Finds the header and the first row of numbers, and then reads on as far as it is asked to."""
+
+    def __init__(self, rows: Iterator[Row]) -> None:
+        self._above: list[Row] = []
+        above = self._above
+        for first in rows:
+            filled = [cell for cell in first.cells if cell.lower() not in _MISSING]
+            if 2 * sum(map(first.is_number, filled)) > len(filled):
+                break
+            if filled:
+                above.append(first)
+            elif above and len(above[-1].cells) == len(first.cells) == sum(map(bool, above[-1].cells)):
+                break  # a frame with every value missing, just below the header
+        else:
+            raise SbaError("no rows of numbers found")
+        self._rows, self.width = chain([first], rows), len(first.cells)
+        self._texts: dict[int, SbaError] = {}  # the first cell of a column that is no number
+
+    def __iter__(self) -> Iterator[list[float]]:
+        for row in self._rows:
+            if len(row.cells) != self.width:
+                raise SbaError(f"line {row.line} has {len(row.cells)} cells, not {self.width}: is the file cut off?")
+            try:
+                numbers = list(map(float, row.cells))
+            except ValueError:
+                numbers = [self._number(row, column) for column in range(self.width)]
+            yield numbers
+
+    def _number(self, row: Row, column: int) -> float:
+        try:
+            return math.nan if row.cells[column].lower() in _MISSING else row.number(row.cells[column])
+        except SbaError as error:
+            self._texts.setdefault(column, error)
+            return math.nan
+
+    def check(self, columns: Container[int]) -> None:
+        for column, complaint in self._texts.items():
+            if column in columns:
+                raise complaint
+
+    def layout(self, values: NDArray[np.float64]) -> "_Layout":
+        """From the `values` read so far. A column of remarks, or a frame counter, is no channel."""
+        self.check(np.flatnonzero(~np.isnan(values).all(axis=0)).tolist())
+        kept = [column for column in range(self.width) if column not in self._texts]
+        if not (header := _header(self._above, values)):
+            return _Layout(kept, len(kept), None, None)
+        clocks = {column: match[1] for column in kept if (match := _TIME.fullmatch(header[column]))}
+        kept = [column for column in kept if column not in clocks and not _COUNTER.fullmatch(header[column])]
+        names = [header[column] for column in kept]
+        return _Layout(
+            kept, len(kept) if names == unnamed(len(kept)) else names, *next(iter(clocks.items()), (None,) * 2)
+        )
+
+
+class _Layout(NamedTuple):
+    columns: list[int]
+    channels: int | list[str]
+    clock: int | None  # the time column
+    unit: str | None
+
+
 def read_csv(path: Path, rate: float | None) -> Recording:
-    """An optional header names the channels. A time column gives the rate, and a frame counter is left out."""
-    names, values = _read_numbers(path)
-    channels: int | list[str] = values.shape[1]
-    if names:
-        clocks = {i: match for i, name in enumerate(names) if (match := _TIME.fullmatch(name))}
-        kept = [i for i, name in enumerate(names) if i not in clocks and not _COUNTER.fullmatch(name)]
-        for column, match in list(clocks.items())[:1]:
-            values = values[~np.isnan(values).all(axis=1)]
-            rate, values = _on_the_clock(values, values[:, column], match[1], rate)
-        channels, values = [names[i] for i in kept], values[:, kept]
+    """An optional header names the channels. A time column gives the rate."""
+    table, numbers = _Table(read_rows(path)), array("d")
+    for row in table:
+        numbers.fromlist(row)
+    values = np.frombuffer(numbers).reshape(-1, table.width)
+    columns, channels, clock, unit = table.layout(values)
+    if clock is not None:
+        values = values[~np.isnan(values).all(axis=1)]
+        rate, values = _on_the_clock(values, values[:, clock], unit, rate)
     if rate is None:
         raise SbaError(_NO_RATE)
-    source = Input.of(rate, channels)
-    return Recording(str(path), as_rows(values, audio=False), source, guess_signal(values.shape, rate, source.names))
+    source, rows = Input.of(rate, channels), as_rows(values[:, columns], audio=False)
+    return Recording(str(path), rows, source, guess_signal(rows.shape, rate, source.names))
 
 
-def _read_numbers(path: Path) -> tuple[list[str] | None, NDArray[np.float64]]:
-    rows, above = read_rows(path), []
-    for first in rows:
-        filled = [cell for cell in first.cells if cell.lower() not in _MISSING]
-        if 2 * sum(map(first.is_number, filled)) > len(filled):
-            break
-        if filled:
-            above.append(first)
-        elif above and len(above[-1].cells) == len(first.cells) == sum(map(bool, above[-1].cells)):
-            break  # a frame with every value missing, just below the header
-    else:
-        raise SbaError("no rows of numbers found")
-    width = len(first.cells)
-    numbers = array("d")
-    texts: dict[int, SbaError] = {}  # the first cell of a column that is no number
-    for row in chain([first], rows):
-        if len(row.cells) != width:
-            raise SbaError(f"line {row.line} has {len(row.cells)} cells, not {width}: is the file cut off?")
-        try:
-            numbers.fromlist(list(map(float, row.cells)))
-        except ValueError:
-            for column, cell in enumerate(row.cells):
-                try:
-                    numbers.append(math.nan if cell.lower() in _MISSING else row.number(cell))
-                except SbaError as error:
-                    numbers.append(math.nan)
-                    texts.setdefault(column, error)
-    values = np.frombuffer(numbers).reshape(-1, width)
-    for column, complaint in texts.items():
-        if not np.isnan(values[:, column]).all():
-            raise complaint
-    names = _header(above, values)
-    kept = [column for column in range(width) if column not in texts]  # a column of remarks is no channel
-    return names and [names[column] for column in kept], values[:, kept]
+def stream_csv(
+    rows: Iterator[Row], rate: float | None
+) -> tuple[Input, Iterator[tuple[float | None, NDArray[np.float32]]]]:
+    """Each row as it comes, with any time in seconds. Without a `rate`, the first second's times give it."""
+    table = _Table(rows)
+    rest = iter(table)
+    head = [next(rest)]
+    columns, channels, clock, unit = table.layout(np.array(head))
+    ticks = 1000 if (unit or "").lower() == "ms" else 1
+    if clock is not None:
+        for row in islice(rest, _MOST_AWAITED):
+            head += [row] if not math.isnan(row[clock]) else []
+            if row[clock] - head[0][clock] >= ticks * (1 if rate is None else _GLIMPSE):
+                break
+        times = np.array(head)[:, clock]
+        found = _on_the_clock(times[:, None], times, unit, rate)[0]
+        if rate is not None and found is not None:
+            require(abs(rate / found - 1) < 0.1, f"its times show a rate near {found:.0f} Hz, not {rate:g}")
+        clock = clock if _usual_step(times, unit) else None
+        rate = rate or found
+    if rate is None:
+        raise SbaError("the rows do not give their rate: pass --rate, or add a 'time' column")
+    wanted = {*columns} if clock is None else {*columns, clock}
+
+    def stamped() -> Iterator[tuple[float | None, NDArray[np.float32]]]:
+        for row in chain(head, rest):
+            table.check(wanted)
+            if clock is None or math.isfinite(row[clock]):
+                yield None if clock is None else row[clock] / ticks, np.array(row, np.float32)[columns]
+
+    return Input.of(rate, channels), stamped()
 
 
 def _header(above: list[Row], values: NDArray[np.float64]) -> list[str] | None:
@@ -97,6 +164,12 @@ def _header(above: list[Row], values: NDArray[np.float64]) -> list[str] | None:
     return None
 
 
+def _usual_step(times: NDArray[np.float64], unit: str | None) -> float:
+    """0 where the times are too coarse to tell frames apart, or may not be seconds."""
+    usual = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+    return 0.0 if unit is None and usual >= 1 else usual
+
+
 def _on_the_clock(
     values: NDArray[np.float64], times: NDArray[np.float64], unit: str | None, given: float | None
 ) -> tuple[float | None, NDArray[np.float64]]:
@@ -105,8 +178,7 @@ def _on_the_clock(
     steps = np.diff(times)
     if (steps < 0).any():
         raise SbaError(f"the time after {times[steps.argmin()]:g} is earlier")
-    usual = float(np.median(steps)) if len(steps) else 0.0
-    if usual == 0 or (unit is None and usual >= 1):
+    if not (usual := _usual_step(times, unit)):
         require(given, "the time column is too coarse, or not in seconds: name it 'time (ms)', or give the rate")
         return given, values
     dropped = steps > 1.75 * usual

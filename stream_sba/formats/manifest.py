@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.formats.annotations import read_annotation
-from stream_sba.formats.recordings import read_recording
+from stream_sba.formats.recordings import read_recording, read_recordings
 from stream_sba.formats.table import read_rows
 from stream_sba.progress import Progress, quietly
 from stream_sba.recording import SIGNALS, Recording, Signal
@@ -25,9 +25,9 @@ def read_manifest(
         entries = _entries(Path(path))
     for done, (line, entry, numbers) in enumerate(entries, 1):
         with naming(f"{path}, line {line}"):
-            recording = _load(Path(path).parent, entry, numbers, signal)
+            recordings = list(_load(Path(path).parent, entry, numbers, signal))
         progress("Reading", done, len(entries))
-        yield recording
+        yield from recordings
 
 
 def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
@@ -56,27 +56,30 @@ def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
     return entries
 
 
-def _load(folder: Path, entry: dict[str, str], numbers: dict[str, float], signal: Signal | None) -> Recording:
+def _load(folder: Path, entry: dict[str, str], numbers: dict[str, float], signal: Signal | None) -> Iterator[Recording]:
+    """A `label` goes for every stream of a recorded session, but an annotation can describe only one."""
+
     def beside(name: str) -> Path:
         return folder / entry[name].replace("\\", "/")
 
     stated = signal or entry.get("signal", "").lower() or None
     require(stated in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {stated!r}")
-    recording = read_recording(
-        beside("file"),
-        rate=numbers.get("rate"),
-        units=entry.get("units", "").lower() or None,
-        signal=cast(Signal | None, stated),
-    )
-    rate, start = recording.input.rate, numbers.get("start", 0)
-    require(0 <= start * rate < len(recording.rows) - 0.5, f"the start, {start:g} s, is outside the recording")
-    skipped = round(start * rate)
-    segments = read_annotation(beside("annotation"), entry.get("tier")) if "annotation" in entry else None
-    return replace(
-        recording,
-        rows=recording.rows[skipped:],
-        offset=skipped / rate,
-        label=entry.get("label"),
-        segments=segments,
-        group=entry.get("group"),
-    )
+    given: dict[str, Any] = {
+        "rate": numbers.get("rate"),
+        "units": entry.get("units", "").lower() or None,
+        "signal": stated,
+    }
+    file, timed = beside("file"), "annotation" in entry
+    for recording in [read_recording(file, **given)] if timed else read_recordings(file, **given):
+        rate, start = recording.input.rate, numbers.get("start", 0)
+        require(0 <= start * rate < len(recording.rows) - 0.5, f"the start, {start:g} s, is outside the recording")
+        skipped = round(start * rate)
+        yield replace(
+            recording,
+            rows=recording.rows[skipped:],
+            offset=skipped / rate,
+            gaps=tuple((first - skipped, count) for first, count in recording.gaps if first >= skipped),
+            label=entry.get("label"),
+            segments=read_annotation(beside("annotation"), entry.get("tier")) if timed else None,
+            group=entry.get("group"),
+        )

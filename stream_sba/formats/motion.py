@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stream_sba.errors import reading, require
-from stream_sba.recording import METRES, Input, Recording, as_rows
+from stream_sba.recording import Input, Recording, as_rows, units_named
 
 
 def _axes(points: Iterable[str]) -> list[str]:
@@ -25,12 +25,12 @@ def read_c3d(path: Path) -> Recording:
         require(len(frames) == reader.frame_count, f"cut off after {len(frames)} of {reader.frame_count} frames")
         labels = list(reader.point_labels[: reader.point_used]) if reader.get("POINT:LABELS") else []
         stated = reader.get("POINT:UNITS")
-        units = stated.string_value.strip(" \0").lower() if stated else None
+        units = units_named(stated.string_value) if stated else None
         rate = round(float(reader.point_rate), 4)
     points = np.where(frames[..., 3:4] < 0, np.nan, frames[..., :3])  # a negative residual marks a hidden marker
     rows = as_rows(points, audio=False)
     channels = _axes(labels) if len(labels) == points.shape[1] else rows.shape[1]
-    return Recording(str(path), rows, Input.of(rate, channels, units if units in METRES else None), "points")
+    return Recording(str(path), rows, Input.of(rate, channels, units), "points")
 
 
 def read_bvh(path: Path) -> Recording:

@@ -1,46 +1,77 @@
 """Any recording, by its file's ending."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from stream_sba.errors import naming, require
+import numpy as np
+
+from stream_sba.errors import SbaError, listing, naming, require
 from stream_sba.formats.channels import read_csv, read_npy
 from stream_sba.formats.motion import read_bvh, read_c3d
-from stream_sba.recording import RATE_TOLERANCE, Recording, Signal
+from stream_sba.recording import DTYPES, Input, Recording, Signal, as_rows, check_stated, guess_signal
+
+_STREAM = re.compile(r"(.*?\.mcap)#(.+)", re.IGNORECASE | re.DOTALL)
+_MCAP = b"\x89MCAP"
 
 
-def read_recording(
+def read_recording(path: str | os.PathLike[str], **options: Any) -> Recording:
+    """The one recording in a file. The options are those of `read_recordings`."""
+    found = read_recordings(path, **options)
+    names = listing(recording.name for recording in found)
+    require(len(found) == 1, f"{path}: it holds {len(found)} recordings; name one of {names}")
+    return found[0]
+
+
+def read_recordings(
     path: str | os.PathLike[str],
     *,
     rate: float | None = None,
     channels: int | None = None,
+    dtype: str | None = None,
     units: str | None = None,
     signal: Signal | None = None,
-) -> Recording:
-    """Read audio, C3D, BVH, CSV or npy. The options are for files that do not say, and must not contradict one."""
-    file = Path(path)
-    with naming(path):
-        with file.open("rb") as opened:
-            require(opened.read(1), "the file is empty")
-        match file.suffix.lower():
-            case ".c3d":
-                recording = read_c3d(file)
-            case ".bvh":
-                recording = read_bvh(file)
-            case ".csv" | ".tsv" | ".txt":
-                recording = read_csv(file, rate)
-            case ".npy":
-                recording = read_npy(file, rate, audio=signal == "audio")
-            case _:
-                from stream_sba.formats.audio import read_audio
+) -> list[Recording]:
+    """The options are for files that do not say, and must not contradict one. `FILE.mcap#NAME` is one stream."""
+    file, stream = match.groups() if (match := _STREAM.fullmatch(os.fspath(path))) else (path, None)
+    with naming(file), Path(file).open("rb") as opened:
+        require(start := opened.read(len(_MCAP)), "the file is empty")
+    if stream or start == _MCAP or Path(file).suffix.lower() == ".mcap":
+        from stream_sba.formats.takes import read_takes
 
-                recording = read_audio(file)
-        found = recording.input
-        require(len(recording.rows), "the recording is empty")
-        if rate is not None:
-            require(abs(rate / found.rate - 1) <= RATE_TOLERANCE, f"the file's rate is {found.rate:g} Hz, not {rate:g}")
-        require(channels in (None, found.channels), f"the file has {found.channels} channels, not {channels}")
-        require(not units or found.units in (None, units), f"the file's units are {found.units}, not {units}")
-        source = replace(found, units=found.units or units)
-        return replace(recording, name=os.fspath(path), input=source, signal=signal or recording.signal)
+        found = read_takes(Path(file), stream and stream.replace(os.sep, "/"))
+    else:
+        with naming(path):
+            found = [_read(Path(path), rate, channels, dtype, signal)]
+    recordings = []
+    for recording in found:
+        with naming(name := os.fspath(path) if len(found) == 1 else recording.name):
+            require(len(recording.rows), "the recording is empty")
+            source = check_stated(recording.input, rate, channels, units)
+        recordings.append(replace(recording, name=name, input=source, signal=signal or recording.signal))
+    return recordings
+
+
+def _read(file: Path, rate: float | None, channels: int | None, dtype: str | None, signal: Signal | None) -> Recording:
+    match file.suffix.lower():
+        case ".c3d":
+            return read_c3d(file)
+        case ".bvh":
+            return read_bvh(file)
+        case ".csv" | ".tsv" | ".txt":
+            return read_csv(file, rate)
+        case ".npy":
+            return read_npy(file, rate, audio=signal == "audio")
+        case ".raw" | ".pcm":
+            if rate is None or dtype not in DTYPES:
+                raise SbaError("raw samples need --rate and --dtype, and --channels if there are several")
+            source, values = Input(rate, channels or 1), np.fromfile(file, np.uint8)
+            require(len(values) % (source.channels * DTYPES[dtype].itemsize) == 0, "it ends in the middle of a row")
+            kind = signal or guess_signal((0, source.channels), rate)
+            rows = as_rows(values.view(DTYPES[dtype]).reshape(-1, source.channels), audio=kind == "audio")
+            return Recording(str(file), rows, source, kind)
+    from stream_sba.formats.audio import read_audio
+
+    return read_audio(file)

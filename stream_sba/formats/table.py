@@ -1,6 +1,7 @@
 """Delimited text as people and spreadsheets save it."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -11,6 +12,7 @@ from stream_sba.errors import SbaError
 
 _SEPARATORS = "\t;, "
 _LINES_TO_JUDGE = 200
+_NUMBERS = re.compile(r'[\s"]*[-+]?\.?\d')
 
 
 class Row(NamedTuple):
@@ -34,16 +36,29 @@ class Row(NamedTuple):
 
 def read_rows(path: Path) -> Iterator[Row]:
     """The rows with their cells stripped, and without empty lines or `#` comments. A row of empty cells stays."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield from _rows(file, _LINES_TO_JUDGE)
+
+
+def stream_rows(lines: Iterator[str]) -> Iterator[Row]:
+    """The same, without waiting for more than two lines of numbers."""
+    return _rows(lines, 2)
+
+
+def _rows(lines: Iterator[str], numeric: int) -> Iterator[Row]:
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(islice(file, _LINES_TO_JUDGE))
-            separator = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
-            lines = chain(head, file) if separator != " " else (line.strip() for line in chain(head, file))
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if cells not in ([], [""]) and not cells[0].startswith("# "):
-                    yield Row(reader.line_num, cells, separator != ",")
+        head = []
+        for line in islice(lines, _LINES_TO_JUDGE):
+            head.append(line)
+            if not (numeric := numeric - bool(_NUMBERS.match(line))):
+                break
+        separator = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
+        lines = chain(head, lines) if separator != " " else (line.strip() for line in chain(head, lines))
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if cells not in ([], [""]) and not cells[0].startswith("# "):
+                yield Row(reader.line_num, cells, separator != ",")
     except UnicodeDecodeError:
         raise SbaError("not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')") from None
     except csv.Error as error:

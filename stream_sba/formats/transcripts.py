@@ -10,7 +10,7 @@ from pathlib import Path
 from stream_sba.events import Event
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -20,30 +20,32 @@ def _jsonl(stream: str, events: Sequence[Event]) -> str:
 
 def _text(stream: str, events: Sequence[Event]) -> str:
     return "".join(
-        f"{_printable(stream)}  {event.start:8.3f} {event.end:8.3f}  {event.confidence:4.0%}  "
-        f"{_printable(event.label or '(none)')}{'' if event.final else '?'}\n"
+        f"{printable(stream)}  {event.start:8.3f} {event.end:8.3f}  {event.confidence:4.0%}  "
+        f"{printable(event.label or '(none)')}{'' if event.final else '?'}\n"
         for event in events
     )
 
 
-def _csv(stream: str, events: Sequence[Event]) -> str:
-    def cell(text: str) -> str:
-        return re.sub(r"^(?=\s*[=+\-@])", "'", text)  # or a spreadsheet would run it as a formula
+def inert(text: str) -> str:
+    """A cell that a spreadsheet will not run as a formula."""
+    return re.sub(r"^(?=\s*[=+\-@])", "'", text)
 
+
+def _csv(stream: str, events: Sequence[Event]) -> str:
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
-        (cell(stream), cell(event.label or ""), event.start, event.end, event.confidence) for event in events
+        (inert(stream), inert(event.label or ""), event.start, event.end, event.confidence) for event in events
     )
     return out.getvalue()
 
 
 def _audacity(_: str, events: Sequence[Event]) -> str:
-    return "".join(f"{e.start:.6f}\t{e.end:.6f}\t{_printable(e.label)}\n" for e in events if e.label)
+    return "".join(f"{e.start:.6f}\t{e.end:.6f}\t{printable(e.label)}\n" for e in events if e.label)
 
 
 def _ctm(stream: str, events: Sequence[Event]) -> str:
     def word(text: str) -> str:
-        return _printable(text).replace(" ", "_")
+        return printable(text).replace(" ", "_")
 
     return "".join(
         f"{word(Path(stream).stem)} 1 {e.start:.3f} {e.end - e.start:.3f} {word(e.label)} {e.confidence:.3f}\n"

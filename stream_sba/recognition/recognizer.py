@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,7 +55,7 @@ class Recognizer:
         self._names = (*model.labels, None)
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
         self.frames = 0  # scored so far
-        self._restart(0)
+        self.restart(0)
         if window is not None:
             require(not model.timed, "a window applies only to models with one label per recording")
             require(
@@ -80,7 +81,7 @@ class Recognizer:
                 events += found
             elif self.rows == self._window_end():
                 events += self._flush()
-                self._restart(self.rows)
+                self.restart(self.rows)
         return events
 
     def skip(self, rows: int) -> list[Event]:
@@ -91,16 +92,17 @@ class Recognizer:
             return [event for at in range(0, rows, max(len(blank), 1)) for event in self.push(blank[: rows - at])]
         events = [] if self._window else self._flush()
         before = self.rows
-        self._restart(before + rows)
+        self.restart(before + rows)
         return [*events, Event(None, self._seconds(before), self._seconds(self.rows), 0.0, True)]
 
     def finish(self) -> list[Event]:
         """End the stream and return its remaining events. What is pushed next starts a new stream at time 0."""
         events = [] if self._window else self._flush()
-        self._restart(0)
+        self.restart(0)
         return events
 
-    def _restart(self, row: int) -> None:
+    def restart(self, row: int) -> None:
+        """Forget the stream so far, and go on from the time of `row`."""
         model = self.model
         self.rows = self._origin = row
         self._scorer = Scorer(model, self._input)
@@ -156,12 +158,16 @@ class Recognizer:
         ]
 
 
+def recognizer_for(model: Model, source: Input, **decoding: Any) -> Recognizer:
+    return Recognizer(model, source.rate, channels=source.names or source.channels, units=source.units, **decoding)
+
+
 def recognize(model: Model, recording: Recording, lag: float | None = None, window: float | None = None) -> list[Event]:
     """The final events of a whole recording, timed from its first row."""
-    source = recording.input
-    channels = source.names or source.channels
-    recognizer = Recognizer(model, source.rate, channels=channels, units=source.units, lag=lag, window=window)
-    return [event for event in recognizer.push(recording.rows) + recognizer.finish() if event.final]
+    recognizer, events = recognizer_for(model, recording.input, lag=lag, window=window), []
+    for missing, rows in recording.chunks():
+        events += recognizer.skip(missing) + recognizer.push(rows)
+    return [event for event in events + recognizer.finish() if event.final]
 
 
 def warm_up(model: Model) -> None:

@@ -1,48 +1,25 @@
 """The client that sends a stream."""
 
-import time
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Self
 
-import msgpack
 import numpy as np
-import zmq
 from numpy.typing import ArrayLike
 
-from stream_sba.errors import SbaError, require
+from stream_sba.errors import require
 from stream_sba.events import Event
-from stream_sba.recording import Input, Recording, as_rows
+from stream_sba.recording import DTYPES, Input, as_rows
 from stream_sba.wire import protocol
-from stream_sba.wire.connection import TIMEOUT, Connection
-from stream_sba.wire.protocol import Message, WireError
+from stream_sba.wire.connection import TIMEOUT, NoServerError, Steps, block, wait
+from stream_sba.wire.link import Link, Outgoing
+from stream_sba.wire.protocol import Message
 
-_PATIENCE = 120.0  # seconds, for a server that is connected but silent: on its first run it is compiling
-_PACED_SECONDS = 0.02
-
-
-def _answer(connection: Connection, timeout: float) -> Message | None:
-    parts = connection.receive(timeout)
-    require(parts or not timeout, f"the server at {connection.endpoint} does not answer")
-    message = protocol.unpack(parts[0]) if parts else None
-    if message and message["type"] == "error":
-        raise WireError(message["code"], message["message"])
-    return message
+log = logging.getLogger(__name__)
 
 
-def server_status(frames: str = protocol.FRAMES, timeout: float | None = TIMEOUT) -> Message:
-    """The server's `models` and open `streams`."""
-    with closing(Connection(zmq.DEALER, frames, timeout)) as connection:
-        connection.socket.send(msgpack.packb({"type": "status"}))
-        return _answer(connection, _PATIENCE) or {}
-
-
-class Sender:
-    """One stream to a server, used like a `Recognizer`. It keeps within its credit, so nothing is lost.
-
-    `model` may be left out when the server has one. The other options are those of `Recognizer`.
-    """
-
+class _Sending:
     def __init__(
         self,
         stream: str,
@@ -51,99 +28,153 @@ class Sender:
         *,
         model: str | None = None,
         frames: str = protocol.FRAMES,
+        dtype: str = "float32",
         units: str | None = None,
         lag: float | None = None,
         window: float | None = None,
+        recognize: bool = True,
+        reconnect: bool = False,
         timeout: float | None = TIMEOUT,
     ) -> None:
+        require(dtype in DTYPES, f"dtype must be {' or '.join(DTYPES)}, not {dtype!r}")
         self.stream = protocol.check_name(stream)
         self.labels: list[str] = []
         self.closed: Message | None = None  # the server's last word: rows, lost, events
+        self.lost = 0.0  # seconds that have no labels because the server was away
         self._input = source = Input.of(rate, channels, units)
-        self._events: list[Event] = []
-        self._sent = self._credit = 0
-        self._audio = False
-        self._connection = Connection(zmq.DEALER, frames, timeout)
         options = {"model": model, "units": units, "lag": lag, "window": window}
+        self._opening: Message = {
+            **{"stream": stream, "rate": source.rate, "channels": source.names or source.channels, "dtype": dtype},
+            **{key: value for key, value in options.items() if value is not None},
+            **({} if recognize else {"model": None}),
+        }
+        self._frames, self._dtype, self._reconnect, self._timeout = frames, DTYPES[dtype], reconnect, timeout
+        self._events: list[Event] = []
+        self._rows, self._labelled, self._audio = 0, 0.0, False
+        self._outgoing: Outgoing | None = None  # None while the server is away
+        self._created()
+
+    def _created(self) -> None:
+        """A blocking client connects now."""
+
+    def _connect(self) -> Steps[None]:
+        self._link = Link(self._frames)
         try:
-            self._send(
-                "open",
-                version=protocol.VERSION,
-                rate=source.rate,
-                channels=source.names or source.channels,
-                dtype="float32",
-                events=True,
-                **{key: value for key, value in options.items() if value is not None},
-            )
-            self._read(_PATIENCE)
+            yield from self._link.establish(self._timeout)
+            yield from self._open()
         except BaseException:
-            self._connection.close()
+            self._link.close()
             raise
+
+    def _open(self) -> Steps[None]:
+        outgoing = Outgoing(self._link, self._opening | {"first": self._rows}, self._events)
+        yield from outgoing.open()
+        self._outgoing = outgoing
+        self.labels, self._audio = outgoing.opened["labels"], outgoing.opened["signal"] == "audio"
+
+    def _bytes(self, chunk: ArrayLike | bytes) -> bytes:
+        if isinstance(chunk, bytes):
+            return chunk
+        whole = self._dtype.kind == "i"
+        rows = as_rows(chunk, audio=self._audio and not whole, channels=self._input.channels)
+        require(not whole or not len(rows) or np.asarray(chunk).dtype == np.int16, "this stream takes int16 rows")
+        return rows.astype(self._dtype, copy=False).tobytes()
+
+    def _send(self, data: bytes, missing: int = 0) -> Steps[list[Event]]:
+        require(not self._link.socket.closed, f"the stream {self.stream!r} is closed")
+        require(missing >= 0, f"cannot skip {missing} rows")
+        try:
+            if not self._outgoing and (yield from self._link.ready(0)):
+                yield from self._open()
+                log.warning("%r is back on the server; %s", self.stream, self._count_loss())
+            if self._outgoing:
+                if missing:
+                    self._outgoing.skip(missing)
+                yield from self._outgoing.push(data)
+                yield from self._link.catch_up()
+        except NoServerError as error:
+            self._link.close()  # with whatever it had queued for the old server
+            if not self._reconnect:
+                raise
+            if self._outgoing:
+                log.warning("%s; waiting for it to come back", error)
+            self._link, self._outgoing = Link(self._frames), None
+        self._rows += missing + len(data) // (self._dtype.itemsize * self._input.channels)
+        return self._collect()
+
+    def _finish(self) -> Steps[list[Event]]:
+        if not self._link.socket.closed:
+            with closing(self._link):
+                if not self._outgoing:
+                    raise NoServerError(f"the server at {self._frames} did not come back; {self._count_loss()}")
+                yield from self._outgoing.close()
+                self.closed = self._outgoing.closed
+        return self._collect()
+
+    def _leave(self, failed: bool) -> Steps[None]:
+        with closing(self._link):
+            if not failed:
+                yield from self._finish()
+
+    def _count_loss(self) -> str:
+        start, self._labelled = self._labelled, self._rows / self._input.rate
+        self.lost += max(0, self._labelled - start)
+        return f"its labels from {start:.2f} to {self._labelled:.2f} s are lost"
+
+    def _collect(self) -> list[Event]:
+        events, self._events[:] = self._events.copy(), []
+        if events:
+            self._labelled = events[-1].end
+        return events
+
+
+class Sender(_Sending):
+    """One stream to a server, used like a `Recognizer`. It keeps within its credit, so nothing is lost.
+
+    model: may be left out when the server has one. `recognize=False` asks for none, to record only.
+    reconnect: for live sources. While the server is away rows are dropped, and `lost` counts the seconds.
+    timeout: seconds to wait for a server at first.
+
+    The other options are those of `Recognizer`.
+    """
+
+    def _created(self) -> None:
+        block(self._connect())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        with closing(self._connection):
-            if failure is None:
-                self.finish()
+        block(self._leave(failure is not None))
 
-    def push(self, chunk: ArrayLike) -> list[Event]:
+    def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Send rows, waiting for credit if need be. Returns the final events that have come back meanwhile."""
-        rows = as_rows(chunk, audio=self._audio, channels=self._input.channels).astype("<f4", copy=False)
-        most = protocol.MAX_DATA_BYTES // (4 * self._input.channels)
-        while len(rows):
-            while self._sent >= self._credit and not self.closed:
-                self._read(_PATIENCE)
-            require(
-                not self.closed, f"the stream {self.stream!r} is closed: it was finished, or the server has stopped"
-            )
-            part, rows = np.split(rows, [min(most, self._credit - self._sent)])
-            self._send("frames", seq=self._sent, data=part.tobytes())
-            self._sent += len(part)
-        while not self.closed and self._read(0):
-            pass
-        return self._collect()
+        return block(self._send(self._bytes(chunk)))
+
+    def skip(self, rows: int) -> list[Event]:
+        """Let the time of `rows` missing rows pass."""
+        return block(self._send(b"", int(rows)))
 
     def finish(self) -> list[Event]:
         """Close the stream, and return its remaining final events."""
-        with closing(self._connection):
-            if not self.closed:
-                self._send("close")
-            while not self.closed:
-                self._read(_PATIENCE)
-        if self.closed["rows"] != self._sent:
-            raise SbaError(f"the server stopped after {self.closed['rows']} of the {self._sent} rows sent")
-        return self._collect()
+        return block(self._finish())
 
-    def play(self, recording: Recording, speed: float = 1.0) -> Iterator[Event]:
-        """Send a recording at `speed` times real time (0: at once), finish, and yield the final events as they come."""
-        rate = recording.input.rate
-        step = max(1, int(rate * (_PACED_SECONDS * max(speed, 1) if speed else 2)))
-        began = time.monotonic()
-        for at in range(0, len(recording.rows), step):
-            rows = recording.rows[at : at + step]
-            if speed:
-                time.sleep(max(0, began + (at + len(rows)) / rate / speed - time.monotonic()))
-            yield from self.push(rows)
-        yield from self.finish()
 
-    def _send(self, kind: str, **fields: object) -> None:
-        self._connection.socket.send(msgpack.packb({"type": kind, "stream": self.stream, **fields}))
+class AsyncSender(_Sending):
+    """`Sender` for asyncio. It connects on entering `async with`."""
 
-    def _read(self, timeout: float) -> bool:
-        message = _answer(self._connection, timeout)
-        match message:
-            case {"type": "opened", "labels": labels, "upto": upto, "signal": signal}:
-                self.labels, self._credit, self._audio = labels, upto, signal == "audio"
-            case {"type": "credit", "upto": upto}:
-                self._credit = upto
-            case {"type": "event"} if message:
-                self._events.append(Event.from_map(message))
-            case {"type": "closed"}:
-                self.closed = message
-        return message is not None
+    async def __aenter__(self) -> Self:
+        await wait(self._connect())
+        return self
 
-    def _collect(self) -> list[Event]:
-        events, self._events = self._events, []
-        return events
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        await wait(self._leave(failure is not None))
+
+    async def push(self, chunk: ArrayLike | bytes) -> list[Event]:
+        return await wait(self._send(self._bytes(chunk)))
+
+    async def skip(self, rows: int) -> list[Event]:
+        return await wait(self._send(b"", int(rows)))
+
+    async def finish(self) -> list[Event]:
+        return await wait(self._finish())

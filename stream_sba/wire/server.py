@@ -1,10 +1,11 @@
 """The server: frames in on a ROUTER socket, labels out on an XPUB socket."""
 
 import logging
+import os
 import socket
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import msgpack
 import zmq
 
 from stream_sba.errors import SbaError, listing
+from stream_sba.formats.session import SessionWriter
 from stream_sba.model import Model
 from stream_sba.recognition.recognizer import warm_up
 from stream_sba.wire import protocol
@@ -30,10 +32,17 @@ class Server:
     """Serves `models` by name. It binds at once, and `run` answers until `stop` is called.
 
     A port of `*` takes any free one. `frames` and `labels` are the endpoints as bound.
+    `record` names a session file for all streams' frames and labels, which must be new unless `overwrite`.
     """
 
     def __init__(
-        self, models: Mapping[str, Model], frames: str = protocol.FRAMES, labels: str = protocol.LABELS
+        self,
+        models: Mapping[str, Model],
+        frames: str = protocol.FRAMES,
+        labels: str = protocol.LABELS,
+        *,
+        record: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
     ) -> None:
         self._models = dict(models)
         self._streams: dict[str, Stream] = {}
@@ -43,7 +52,10 @@ class Server:
             self._router, self.frames = _bind(stack.enter_context(context.socket(zmq.ROUTER)), frames)
             outlet, self.labels = _bind(stack.enter_context(context.socket(zmq.XPUB)), labels)
             self._router.router_mandatory = True  # so that a send says when its client has gone
-            self._publisher = Publisher(outlet)
+            session = (
+                None if record is None else stack.enter_context(closing(SessionWriter(record, overwrite=overwrite)))
+            )
+            self._publisher = Publisher(outlet, session)
             self._alarm, self._bell = map(stack.enter_context, socket.socketpair())
             log.info("Loading kernels. The first run compiles them, which takes some seconds.")
             for model in self._models.values():
@@ -64,21 +76,30 @@ class Server:
         poller = zmq.Poller()
         for source in (self._router, self._publisher.socket, self._alarm.fileno()):
             poller.register(source, zmq.POLLIN)
-        checked = time.monotonic()
+        checked, session = time.monotonic(), self._publisher.session
         while True:
-            ready = dict(poller.poll(round(1000 * _QUIET_SECONDS) if self._streams else None))
+            patience = session.patience if session and session.unsaved else _QUIET_SECONDS if self._streams else None
+            ready = dict(poller.poll(round(1000 * patience) if patience else None))
             if self._alarm.fileno() in ready:
                 break
             if self._publisher.socket in ready:
-                self._publisher.read_subscriptions()
+                self._greet(self._publisher.read_subscriptions())
             if self._router in ready:
                 self._receive()
             if time.monotonic() - checked >= _QUIET_SECONDS:
                 checked = time.monotonic()
                 for stream in [s for s in self._streams.values() if checked - s.heard >= _QUIET_SECONDS]:
                     self._close_if_gone(stream)
+            if session:
+                session.flush()
         for stream in list(self._streams.values()):
             self._close(stream)
+
+    def _greet(self, prefixes: tuple[bytes, ...]) -> None:
+        """Tell new subscribers of the streams that are open already."""
+        for stream in self._streams.values():
+            if protocol.topic("status", stream.name).startswith(prefixes):
+                stream.introduce("running")
 
     def _receive(self) -> None:
         client, data, *more = self._router.recv_multipart()
@@ -105,7 +126,7 @@ class Server:
             case "close":
                 self._close(self._owned(client, message))
             case "status":
-                models = [{"name": n, "signal": m.signal, "labels": m.labels} for n, m in self._models.items()]
+                models = [_describe(name, model) for name, model in self._models.items()]
                 streams = [stream.describe() for stream in self._streams.values()]
                 self._reply(client, {"type": "status", "models": models, "streams": streams})
             case other:
@@ -132,8 +153,8 @@ class Server:
         log.info("%r opened, on model %s", name, chosen)
 
     def _choose(self, message: Message) -> str | None:
-        if "model" not in message and len(self._models) == 1:
-            return next(iter(self._models))
+        if "model" not in message and len(self._models) <= 1:
+            return next(iter(self._models), None)
         name: str | None = field(message, "model", str, optional=True)
         if name in self._models or (name is None and "model" in message):
             return name
@@ -158,6 +179,17 @@ class Server:
         except zmq.ZMQError as error:
             return error.errno != zmq.EHOSTUNREACH
         return True
+
+
+def _describe(name: str, model: Model) -> Message:
+    usual = model.front.input
+    return {
+        "name": name,
+        "signal": model.signal,
+        "labels": model.labels,
+        "rate": usual.rate,
+        "channels": usual.channels,
+    }
 
 
 def _bind(new: zmq.Socket[Any], endpoint: str) -> tuple[zmq.Socket[Any], str]:

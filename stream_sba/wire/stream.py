@@ -7,7 +7,7 @@ from stream_sba.errors import SbaError, require
 from stream_sba.events import Event
 from stream_sba.model import Model
 from stream_sba.recognition.recognizer import Recognizer
-from stream_sba.recording import DTYPES, Input
+from stream_sba.recording import DTYPES, Input, guess_signal
 from stream_sba.wire.protocol import MAX_DATA_BYTES, MAX_DATA_SECONDS, MAX_NAME, MAX_SEQ, Message, WireError, field
 from stream_sba.wire.publisher import Publisher, Topic
 
@@ -39,26 +39,36 @@ class Stream:
             "lag": field(request, "lag", int, float, optional=True),
             "window": field(request, "window", int, float, optional=True),
         }
+        self._first: int = field(request, "first", int, optional=True) or 0
+        if not 0 <= self._first < MAX_SEQ:
+            raise WireError("bad_message", f"'first' must be from 0 to 2**53, not {self._first}")
         try:
             require(options["dtype"] in DTYPES, f"dtype must be {' or '.join(DTYPES)}")
             source = Input.of(rate, channels, options["units"])
             self._recognizer = Recognizer(model, rate, channels=channels, **options) if model else None
         except SbaError as error:
             raise WireError("wrong_input", str(error)) from error
+        if self._recognizer and self._first:
+            self._recognizer.restart(self._first)
         self._row_bytes = source.channels * DTYPES[options["dtype"]].itemsize
         self._most_bytes = min(MAX_DATA_BYTES, max(round(MAX_DATA_SECONDS * rate), _LEAST_CREDIT) * self._row_bytes)
         self._window = max(round(_CREDIT_SECONDS * rate), _LEAST_CREDIT)
-        self._next = self._lost = self._repeated = 0
-        self._granted = self._window
+        self._lost = self._repeated = 0
+        self._next, self._granted = self._first, self._first + self._window
         self.heard = time.monotonic()
         self._finals, self._partials, self._scores, self._frames, self._status = (
             Topic(publisher, kind, self.name) for kind in ("label", "partial", "scores", "frames", "status")
         )
         self._settings = {"model": model_name, "rate": rate, "channels": channels}
-        labels, signal = (model.labels, model.signal) if model else ((), None)
+        labels = model.labels if model else ()
+        signal = model.signal if model else guess_signal((0, source.channels), rate, source.names)
         opening = {key: request[key] for key in ("type", "version", "stream")} | self._settings | options
-        self._status.publish({"state": "opened", "open": opening, "labels": labels})
+        self._identity = {"open": opening, "labels": labels, "signal": signal, "time": time.time()}
+        self.introduce("opened")
         reply({"type": "opened", "stream": self.name, "labels": labels, "signal": signal, "upto": self._granted})
+
+    def introduce(self, state: str) -> None:
+        self._status.publish({"state": state, **self._identity, "next": self._next})
 
     def take(self, message: Message) -> None:
         """A `frames` message."""
@@ -107,7 +117,12 @@ class Stream:
 
     def _counts(self) -> Message:
         lost = self._lost
-        return {"rows": self._next - lost, "lost": lost, "repeated": self._repeated, "events": self._finals.count}
+        return {
+            "rows": self._next - self._first - lost,
+            "lost": lost,
+            "repeated": self._repeated,
+            "events": self._finals.count,
+        }
 
     def _announce(self, events: list[Event]) -> None:
         for event in events:

@@ -1,0 +1,1 @@
+"""Live sources and destinations, recording and replay."""
