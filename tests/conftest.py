@@ -1,6 +1,10 @@
+import os
+import shutil
+
 import numpy as np
 import pytest
-from support import gestures
+from support import DATA, gestures
+from virtual_microphone import virtual_microphone
 
 import stream_sba as sba
 from stream_sba.demo import scenes
@@ -36,3 +40,22 @@ def gesture_model():
     rng = np.random.default_rng(0)
     recordings, labels = zip(*(gestures(20, rng) for _ in range(8)), strict=True)
     return sba.train(recordings, labels, rate=50, max_trees=100)
+
+
+@pytest.fixture
+def server(english, gait):
+    with scenes.serving({"english": english, "gait": gait}) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def runners():
+    return sba.train(DATA / "runners" / "train.csv")
+
+
+@pytest.fixture
+def pulse():
+    if not shutil.which("pulseaudio") and "STREAM_SBA_CI" not in os.environ:
+        pytest.skip("the virtual microphone needs PulseAudio")
+    with virtual_microphone() as found:
+        yield found

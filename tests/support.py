@@ -1,8 +1,12 @@
 """Small seeded data, and the command line as a subprocess."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +14,7 @@ import pytest
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the reference recordings are not beside the checkout")
+needs_signals = pytest.mark.skipif(os.name == "nt", reason="ends a command with a signal")
 COMMAND = [sys.executable, "-m", "stream_sba"]
 ANY_PORT = "tcp://127.0.0.1:*"
 GESTURES = ("circle", "rest", "shake")
@@ -43,8 +48,39 @@ def random_chunks(rows, rng, longest):
     return np.split(rows, cuts[cuts < len(rows)])
 
 
-def run(*arguments, status=0):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+@contextmanager
+def running(*arguments, until, command=COMMAND, **options):
+    """A command in the background, and the first line of its standard error that holds `until`."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, *map(str, arguments)], **pipes | options) as process:
+        watchdog = threading.Timer(150, process.kill)
+        watchdog.start()
+        try:
+            yield process, until and line_with(until, process.stderr)
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
+def line_with(text, lines):
+    seen = []
+    for line in lines:
+        if text in line:
+            return line
+        seen.append(line)
+    pytest.fail(f"no line has {text!r}: {seen}")
+
+
+def interrupt(process, status=0):
+    """Ctrl-C. Returns the rest of standard output and error."""
+    process.send_signal(signal.SIGINT)
+    out, err = process.stdout.read(), process.stderr.read()
+    assert process.wait() == status and "Traceback" not in err, err
+    return out, err
+
+
+def run(*arguments, status=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -20,8 +20,9 @@ def test_timit_is_scored_in_the_models_phonemes(english):
 
 
 @pytest.mark.parametrize(("name", "most_wrong"), [("runners", 0), ("walkers", 1)])
-def test_people_are_told_apart_by_their_gait(name, most_wrong):
-    result = sba.evaluate(sba.train(DATA / name / "train.csv"), DATA / name / "test.csv")
+def test_people_are_told_apart_by_their_gait(name, most_wrong, runners):
+    model = runners if name == "runners" else sba.train(DATA / name / "train.csv")
+    result = sba.evaluate(model, DATA / name / "test.csv")
     assert result["segments"] == 12
     assert round(result["segment_error"] * 12) <= most_wrong
 

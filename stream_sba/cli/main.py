@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from stream_sba.cli import bridges, offline, serving, sessions, sources
+from stream_sba.cli.running import discard_output
 from stream_sba.errors import SbaError
 
 
@@ -14,7 +15,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click ends quietly on it
+            return discard_output()  # the reader has all that it wants, as with `| head`
         except (SbaError, OSError) as error:
             raise click.ClickException(str(error)) from error
 

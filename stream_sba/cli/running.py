@@ -32,4 +32,9 @@ def print_events(name: str, batches: Iterable[list[Event]], form: str) -> None:
             if events:
                 click.echo(FORMATS[form](name, events), nl=False)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_output()
+
+
+def discard_output() -> None:
+    """After a broken pipe, or Python would fail again as it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

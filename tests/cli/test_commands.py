@@ -1,27 +1,13 @@
 import json
-import os
 import re
 import signal
-import subprocess
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from support import ANY_PORT, COMMAND, finals, gestures, json_lines, run
+from support import ANY_PORT, finals, gestures, json_lines, needs_signals, run, running
 
 import stream_sba as sba
 from stream_sba.demo import walkers
-
-
-@contextmanager
-def running(*arguments, until):
-    """A command in the background, and the first line of its standard error that holds `until`."""
-    command = [*COMMAND, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, next(line for line in process.stderr if until in line)
-        finally:
-            process.kill()
 
 
 @pytest.fixture
@@ -61,7 +47,7 @@ def test_the_model_does_not_depend_on_the_number_of_cores(tmp_path, rng, monkeyp
     assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
 
 
-@pytest.mark.skipif(os.name == "nt", reason="stops the server with a signal")
+@needs_signals
 def test_a_file_python_and_the_wire_give_the_same_final_events(english, gait, speech, walk, tmp_path):
     gait.save(tmp_path / "gait.sba")
     np.save(tmp_path / "walk.npy", walk.rows.reshape(-1, 12, 3))

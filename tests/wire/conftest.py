@@ -2,8 +2,6 @@ import msgpack
 import pytest
 import zmq
 
-from stream_sba.demo.scenes import serving
-
 
 class Peer:
     """A client in plain pyzmq, which shares no code with ours."""
@@ -32,12 +30,6 @@ class Peer:
             topic, body = self.socket.recv_multipart()
             found.setdefault(topic.decode().split("/")[0], []).append(msgpack.unpackb(body))
         return found
-
-
-@pytest.fixture
-def server(english, gait):
-    with serving({"english": english, "gait": gait}) as running:
-        yield running
 
 
 @pytest.fixture
