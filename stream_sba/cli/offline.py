@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -60,31 +61,44 @@ def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, An
     require(len(files) == 1 or form not in ONE_RECORDING, f"the {form} format holds one recording, so give one file")
     loaded = sba.load(model)
     given = given | {"signal": "audio" if loaded.signal == "audio" else None}
-    header, failed = HEADERS.get(form, ""), False
+    header, failures = HEADERS.get(form, ""), list[SbaError]()
     for file in files:
-        try:
-            for name, events in (_piped if file == "-" else _stored)(loaded, file, form, given, decoding):
+        with _noting(failures):
+            if file == "-":
+                found = _piped(loaded, form, given, decoding)
+            else:
+                found = _stored(loaded, file, form, given, decoding, failures)
+            for name, events in found:
                 click.echo(header + FORMATS[form](name, events), nl=False)
                 header = ""
-        except SbaError as error:
-            click.ClickException(str(error)).show()
-            failed = True
-    if failed:
+    if failures:
         raise click.exceptions.Exit(1)
 
 
-def _stored(model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
+@contextmanager
+def _noting(failures: list[SbaError]) -> Iterator[None]:
+    """One bad file, or stream of a session, does not stop the others."""
+    try:
+        yield
+    except SbaError as error:
+        click.ClickException(str(error)).show()
+        failures.append(error)
+
+
+def _stored(
+    model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any], failures: list[SbaError]
+) -> Found:
     from stream_sba.formats.recordings import read_recording, read_recordings
     from stream_sba.recognition import recognizer
 
     for recording in [read_recording(file, **given)] if form in ONE_RECORDING else read_recordings(file, **given):
-        with naming(recording.name):
+        with _noting(failures), naming(recording.name):
             events = recognizer.recognize(model, recording, **decoding)
             require(events or "window" not in decoding, f"it lasts {recording.seconds:g} s, less than one window")
-        yield recording.name, events
+            yield recording.name, events
 
 
-def _piped(model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
+def _piped(model: "sba.Model", form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
     from stream_sba.live import pipe
     from stream_sba.live.feed import pour
     from stream_sba.recognition.recognizer import recognizer_for, warm_up
@@ -96,7 +110,7 @@ def _piped(model: "sba.Model", file: str, form: str, given: dict[str, Any], deco
     batches = ([event for event in events if event.final] for events in pour(feed.chunks, recognizer, interrupted()))
     if form == "textgrid":  # it starts with its length
         batches = (events for events in [list(chain.from_iterable(batches))])
-    return ((file, events) for events in batches if events)
+    return (("-", events) for events in batches if events)
 
 
 @click.command()

@@ -145,7 +145,10 @@ def _take(name: str, notice: dict[str, Any]) -> Take:
 
 
 def _messages(file: BinaryIO) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    """A recorder that was killed leaves no footer, and maybe half a message."""
+    """A recorder that was killed leaves no footer, and maybe half a message.
+
+    What is added meanwhile is left out, or a replay through the server that records the file would never end.
+    """
     require(file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC, "not a recorded session: it is no MCAP file")
     size = file.seek(-len(MCAP0_MAGIC), os.SEEK_END) + len(MCAP0_MAGIC)
     finished = file.read() == MCAP0_MAGIC
@@ -155,7 +158,7 @@ def _messages(file: BinaryIO) -> Iterator[tuple[str, int, dict[str, Any]]]:
     try:
         for record in StreamReader(file, validate_crcs=True, record_size_limit=_LARGEST_RECORD).records:
             if isinstance(record, records.Message):
-                if version is None:
+                if version is None or file.tell() > size:
                     break
                 yield kinds[record.channel_id], record.log_time, msgpack.unpackb(record.data)
             elif isinstance(record, records.Channel):
@@ -166,5 +169,5 @@ def _messages(file: BinaryIO) -> Iterator[tuple[str, int, dict[str, Any]]]:
     except Exception as error:
         if finished or file.tell() < size or isinstance(error, SbaError):
             raise
-        log.warning("%s was not closed, so its last second may be missing", file.name)
+        log.warning("%s is still being recorded or was not closed, so its last second may be missing", file.name)
     require(version, "an MCAP file, but not a session that stream-sba recorded")

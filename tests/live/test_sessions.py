@@ -2,6 +2,7 @@ import re
 import time
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -95,6 +96,16 @@ def test_a_replay_on_another_model_reports_what_changed(recorded, gait):
     assert "recorded on model gait, replaying on new" in done.stderr and "'Otter' to 'Stoat'" in done.stderr
 
 
+def test_a_replay_ends_though_its_server_records_to_the_same_file(gait, walk, tmp_path):
+    with serving({"gait": gait}, record=tmp_path / "a.mcap") as server:
+        with sba.Sender("lab", 120, 36, frames=server.frames) as sender:
+            events = sender.push(np.tile(walk.rows, (20, 1))) + sender.finish()
+        time.sleep(1)
+        assert by_stream(run("replay", tmp_path / "a.mcap", "--frames", server.frames, "--speed", 0).stdout) == {
+            "lab": events
+        }
+
+
 def test_a_session_is_a_recording(recorded, gait, tmp_path):
     path, events = recorded
     assert by_stream(run("recognize", "english", f"{path}#alice").stdout) == {f"{path}#alice": events["alice"]}
@@ -161,6 +172,14 @@ def test_record_joins_a_running_stream_and_survives_a_kill(killed, server, walk,
             time.sleep(1)
             recorder.kill() if killed else interrupt(recorder)
     np.testing.assert_array_equal(sba.read_recording(tmp_path / "a.mcap").rows, walk.rows[100:])
+
+
+def test_a_session_of_format_version_1_opens_whole():
+    stored = Path(__file__).parents[1] / "formats" / "version-1" / "session.mcap"
+    recording = sba.read_recording(stored)
+    assert (recording.input.rate, recording.input.names, recording.gaps) == (50, ("a", "b", "c"), ((10, 5),))
+    np.testing.assert_array_equal(np.delete(recording.rows, slice(10, 15), 0), np.arange(60).reshape(20, 3))
+    assert [item.end for _, _, item in read_session(stored) if isinstance(item, sba.Event)][-1] == 0.5
 
 
 def test_an_existing_file_is_left_alone(server, tmp_path):
