@@ -1,23 +1,23 @@
 """What training produces and recognition needs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.errors import require
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool, PoolStream
-from stream_sba.hmm.mixtures import Mixtures
+from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.recursions import class_log_likelihoods
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
+from stream_sba.observations import Observations, OnScores
 from stream_sba.recording import Input, as_rows
 
 MAX_LABELS = 2000
@@ -48,7 +48,7 @@ class Model:
     labels: tuple[str, ...]
     front: Audio | Motion
     pool: Pool
-    observations: Ensemble | Mixtures
+    observations: Observations
     topology: Topology
     ngram: NGram | None
     decoding: Decoding
@@ -57,7 +57,7 @@ class Model:
     def __post_init__(self) -> None:
         """Kernels check no bounds, so the parts must fit before a kernel sees them."""
         count = len(self.labels)
-        require(2 <= count <= MAX_LABELS and len(set(self.labels)) == count, "impossible labels")
+        require(1 <= count <= MAX_LABELS and len(set(self.labels)) == count, "impossible labels")
         require(self.front.width == len(self.pool.centre), "the features do not fit the front end")
         require(self.observations.width == len(self.pool.features), "the scores do not fit the features")
         require(self.observations.states == self.topology.states, "the scores do not fit the states")
@@ -94,18 +94,41 @@ class Model:
 
         `rate` defaults to that of the training data. Boosted models leave out a constant that all classes share.
         """
+        source, rows = self._given(frames, rate, channels, units)
+        if isinstance(self.observations, Gaussians) and not source.names and np.isfinite(rows).all():
+            self.front.open(source)  # refuses other channels
+            scores = self.observations.exact(np.array(frames, np.float64, order="C").reshape(rows.shape))
+        else:
+            scores = Scorer(self, source).whole(rows)
+        return class_log_likelihoods(self.topology, scores)
+
+    def features(
+        self,
+        frames: ArrayLike,
+        *,
+        rate: float | None = None,
+        channels: int | Sequence[str] | None = None,
+        units: str | None = None,
+    ) -> Array:
+        """What the model's Gaussians see of one whole sequence, or without Gaussians its trees or stumps: (n, d)."""
+        source, rows = self._given(frames, rate, channels, units)
+        score = self.observations.space.project if isinstance(self.observations, OnScores) else np.asarray
+        return Scorer(self, source, score).whole(rows)
+
+    def _given(
+        self, frames: ArrayLike, rate: float | None, channels: int | Sequence[str] | None, units: str | None
+    ) -> tuple[Input, Array]:
         rows = as_rows(frames, audio=self.signal == "audio")
         source = Input.of(rate or self.front.input.rate, channels or rows.shape[1], units)
-        rows = as_rows(rows, audio=False, channels=source.channels)
-        return class_log_likelihoods(self.topology, Scorer(self, source).whole(rows))
+        return source, as_rows(rows, audio=False, channels=source.channels)
 
 
 class Scorer:
-    """One stream's path from rows to state scores (frames, states)."""
+    """One stream's path from rows to state scores (frames, states), or to what another `score` makes of features."""
 
-    def __init__(self, model: Model, source: Input) -> None:
+    def __init__(self, model: Model, source: Input, score: Callable[[Array], Array] | None = None) -> None:
         self._front, self._pool = model.front.open(source), PoolStream(model.pool)
-        self._score = model.observations.score
+        self._score = score or model.observations.score
         self.rate = self._front.rate
         self.block = round(_BLOCK * source.rate / self.rate)  # rows that are best pushed at once
 

@@ -47,6 +47,22 @@ class Ensemble:
         selected, renumbered = np.unique(self.features, return_inverse=True)
         return selected, replace(self, features=renumbered.reshape(self.features.shape).astype(np.uint16))
 
+    def reliance(self) -> Array:
+        """(features, states): how much each state's score varies along each feature, averaged over the others.
+
+        The steps of all the questions about a feature are added up first, so that those that undo each other cancel.
+        """
+        halves = (
+            self.leaves.reshape(len(self.leaves), 2**level, 2, -1, self.states) for level in range(len(self.features))
+        )
+        steps = np.array([np.diff(sides.mean(axis=(1, 3), dtype=np.float32), axis=1)[:, 0] for sides in halves])
+        out = np.zeros((self.width, self.states))
+        for feature in np.unique(self.features):
+            asked = self.features == feature
+            rising = steps[asked][np.argsort(self.thresholds[asked])]
+            out[feature] = np.cumsum([np.zeros(self.states), *rising], axis=0).var(axis=0)
+        return out
+
     @cached_property
     def _table(self) -> Array:
         return padded(self.leaves, LANES, np.int8)

@@ -23,3 +23,10 @@ def multiply(vector: Array, matrix: Array, out: Array) -> None:
         if rows % 2:
             even += fill(vector[rows - 1], LANES) * load(matrix, (rows - 1) * columns + column, LANES)
         store(out, column, even + odd)
+
+
+@kernel
+def multiply_rows(rows: Array, matrix: Array, out: Array) -> None:
+    """Unlike BLAS, it gives a row the same result however many others come with it."""
+    for t in range(len(rows)):
+        multiply(rows[t], matrix, out[t])

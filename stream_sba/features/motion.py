@@ -11,7 +11,7 @@ from stream_sba.kernel import Array, kernel
 from stream_sba.recording import METRES, RATE_TOLERANCE, Input, Recording, channel_key
 
 _MOST_PAIRS = 512
-_LARGEST = 1e15  # a value beyond this is a fault, not a measurement
+LARGEST = 1e15  # a value beyond this is a fault, not a measurement
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,10 @@ class Motion:
         return len(self.pairs)
 
     @classmethod
+    def of_channels(cls, source: Input) -> "Motion":
+        return cls("channels", source, np.repeat(np.arange(source.channels, dtype=np.int32), 2).reshape(-1, 2))
+
+    @classmethod
     def fit(cls, recordings: Sequence[Recording], rng: np.random.Generator) -> "Motion":
         first = recordings[0]
         source = first.input
@@ -54,7 +58,7 @@ class Motion:
             if 2 * len(shared) > source.channels:  # otherwise some file is a stray, and `open` will say which
                 source = Input.of(source.rate, shared, source.units)
         if first.signal == "channels":
-            return cls("channels", source, np.repeat(np.arange(source.channels, dtype=np.int32), 2).reshape(-1, 2))
+            return cls.of_channels(source)
         require(source.channels % 3 == 0, f"{first.name}: points need 3 columns each, but there are {source.channels}")
         points = np.arange(source.channels // 3)
         pairs = np.transpose(np.triu_indices(len(points), 1))
@@ -129,4 +133,4 @@ def _measure(rows: Array, columns: Array, scale: float, before: Array, out: Arra
                 else:
                     u, v, w = _point(row, columns, i, 1)
                 value = np.float32(scale) * math.sqrt((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2)
-            out[t, i] = value if abs(value) < _LARGEST else np.nan
+            out[t, i] = value if abs(value) < LARGEST else np.nan

@@ -12,7 +12,6 @@ from stream_sba.kernel import Array, kernel, padded
 
 VALUE, SLOPE, CURVE, MEAN, SPREAD = KINDS = range(5)
 MAX_LAG = 4096
-_OUTLIER = 30.0  # standard deviations: a glitch is cut to this, so that running means soon forget it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,7 @@ class Pool:
     projections: Array  # (taps x inputs, projections) float32
     features: Array  # (features, 4) int32
     lookahead: int
+    outlier: float = 30.0  # standard deviations: a glitch is cut to this, so that running means soon forget it
 
     def __post_init__(self) -> None:
         require(all(a.dtype == np.int32 for a in (self.inputs, self.taps, self.features)), "features of the wrong type")
@@ -49,6 +49,12 @@ class Pool:
         ranges = (self.features, limits), (self.inputs, len(self.centre)), (self.taps, MAX_LAG)
         require(len(self.features) and all(((a >= 0) & (a < top)).all() for a, top in ranges), "impossible features")
         require(self.features[:, 3].min() > 0 and 0 <= self.lookahead < MAX_LAG, "impossible features")
+
+    @classmethod
+    def plain(cls, centre: Array, scale: Array) -> "Pool":
+        """The standardized measurements and nothing else."""
+        none, values = np.zeros(0, np.int32), np.array([(VALUE, i, 0, 1) for i in range(len(centre))], np.int32)
+        return cls(centre.astype(np.float32), scale.astype(np.float32), none, none, np.zeros((0, 0), "f4"), values, 0)
 
     def trimmed(self, *, all_measurements: bool) -> tuple[Array, "Pool"]:
         """The measurements that the features need, and a pool that computes the features and nothing else from them."""
@@ -90,6 +96,7 @@ class PoolStream:
         self._counters = np.array([0, pool.lookahead])  # frames so far, and the run of empty ones at their end
         self._arrays = (
             *(pool.centre, pool.scale, pool.inputs, pool.taps, pool._matrix, pool.features, pool.lookahead),
+            np.float32(pool.outlier),
             *(self._held, history, np.zeros(len(pool.projections), np.float32)),
             *(np.zeros((np.count_nonzero(kind >= MEAN), 2), np.float32), self._counters),
         )
@@ -115,6 +122,7 @@ def _features(
     matrix: Array,
     features: Array,
     lookahead: int,
+    outlier: np.float32,
     held: Array,
     history: Array,
     stacked: Array,
@@ -133,7 +141,7 @@ def _features(
             held[i] = frames[t, i] if present else held[i]
             seen += present
         for i in range(measurements):
-            newest[i] = min(max((held[i] - centre[i]) * scale[i], np.float32(-_OUTLIER)), np.float32(_OUTLIER))
+            newest[i] = min(max((held[i] - centre[i]) * scale[i], -outlier), outlier)
         blanks = 0 if seen else blanks + 1
         for tap in range(len(taps)):
             then, part = history[max(now - taps[tap], 0) & ring], stacked[tap * len(inputs) :]

@@ -13,16 +13,19 @@ import safetensors
 import safetensors.numpy
 
 from stream_sba.boosting.ensemble import Ensemble
+from stream_sba.boosting.stumps import Stumps
 from stream_sba.errors import SbaError, naming, reading, require
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool
 from stream_sba.formats.atomic import write_atomically
+from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
 from stream_sba.model import Decoding, Model
+from stream_sba.observations import OnScores, ScoreSpace, Votes
 from stream_sba.recording import Input
 
 VERSION = 1
@@ -31,7 +34,11 @@ _KEY = "stream-sba"
 
 # These names, and the parts' field names, are the format. To change one, raise VERSION and migrate.
 _PARTS = {
-    part.__name__: part for part in (Model, Audio, Motion, Input, Pool, Ensemble, Mixtures, Topology, NGram, Decoding)
+    part.__name__: part
+    for part in (
+        *(Model, Audio, Motion, Input, Pool, Topology, NGram, Decoding),
+        *(Ensemble, Stumps, Mixtures, Gaussians, ScoreSpace, OnScores, Votes),
+    )
 }
 _DTYPES = {"|i1", "<u2", "<i4", "<f4", "<f8"}
 
@@ -68,14 +75,18 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_atomically(path, safetensors.numpy.save(tensors, {_KEY: header}))
 
 
+def locate(model: str | os.PathLike[str]) -> Path:
+    if Path(model).is_file():
+        return Path(model)
+    bundled = bundled_models()
+    require(os.fspath(model) in bundled, f"no such model file, and the bundled ones are: {', '.join(bundled)}")
+    return bundled[os.fspath(model)]
+
+
 def load(model: str | os.PathLike[str]) -> Model:
     """Read a model file, or a bundled model by name."""
-    path, bundled = Path(model), bundled_models()
     with naming(model):
-        if not path.is_file():
-            require(os.fspath(model) in bundled, f"no such model file, and the bundled ones are: {', '.join(bundled)}")
-            path = bundled[os.fspath(model)]
-        with reading("a model file"), safetensors.safe_open(path, "numpy") as file:
+        with reading("a model file"), safetensors.safe_open(locate(model), "numpy") as file:
             header = json.loads(file.metadata()[_KEY])
             require(
                 header["version"] == VERSION,

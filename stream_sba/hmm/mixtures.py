@@ -15,6 +15,19 @@ _LANES = 16
 _NEGLIGIBLE = -16.0  # a component this far below the best, in logs, is lost in float32
 
 
+def check_mixtures(first: Array, weights: Array, means: Array) -> None:
+    require(first.dtype == np.int32 and first.ndim == 1 and len(first) > 1, "no mixtures")
+    require(first[0] == 0 and np.diff(first.astype(np.int64)).min() > 0, "a state without a mixture")
+    require(means.ndim == 2 and weights.shape == (first[-1],) == means.shape[:1], "mixtures of the wrong shape")
+    require((weights > 0).all(), "impossible mixtures")
+
+
+def separation(first: Array, weights: Array, means: Array, variances: Array) -> Array:
+    """(features, states): how far each state lies from the others, in its own deviations, squared."""
+    distances = weights[:, None] * (means - means.mean(axis=0)) ** 2 / variances
+    return np.asarray(np.add.reduceat(distances, first[:-1]).T)
+
+
 @dataclass(frozen=True, eq=False)
 class Mixtures:
     """State s owns the components `first[s] : first[s + 1]`."""
@@ -25,11 +38,8 @@ class Mixtures:
     variances: Array  # (components, features)
 
     def __post_init__(self) -> None:
-        require(self.first.dtype == np.int32 and self.first.ndim == 1 and len(self.first) > 1, "no mixtures")
-        require(self.first[0] == 0 and np.diff(self.first.astype(np.int64)).min() > 0, "a state without a mixture")
-        require(self.means.ndim == 2 and self.means.shape == self.variances.shape, "mixtures of the wrong shape")
-        require(self.weights.shape == (self.first[-1],) == self.means.shape[:1], "mixtures of the wrong shape")
-        require((self.weights > 0).all() and (self.variances > 0).all(), "impossible mixtures")
+        check_mixtures(self.first, self.weights, self.means)
+        require(self.means.shape == self.variances.shape and (self.variances > 0).all(), "impossible mixtures")
 
     @classmethod
     def join(cls, parts: Sequence["Mixtures"]) -> "Mixtures":
@@ -48,6 +58,9 @@ class Mixtures:
     @property
     def width(self) -> int:
         return int(self.means.shape[1])
+
+    def reliance(self) -> Array:
+        return separation(self.first, self.weights, self.means, self.variances)
 
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array, Array]:

@@ -76,6 +76,10 @@ class Topology:
             np.concatenate([chain.end for chain in chains]),
         )
 
+    def chain(self, c: int) -> Chain:
+        a, b = self.first[c : c + 2]
+        return Chain(self.start[a:b].copy(), self.transitions[a:b, : b - a].copy(), self.end[a:b].copy())
+
     @property
     def classes(self) -> int:
         return len(self.first) - 1

@@ -1,14 +1,16 @@
 """Step 3: boosting on the state labels, for as many trees as the validation frames reward."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_sba.boosting.adaboost import Rounds, adaboost
 from stream_sba.boosting.binning import bin_edges, bin_rows
 from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.boosting.joint import Booster, Frames
+from stream_sba.boosting.stumps import Stumps
 from stream_sba.features.pool import Pool, PoolStream
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array, on_all_cores
@@ -16,6 +18,8 @@ from stream_sba.progress import Progress
 from stream_sba.training.examples import Example
 
 _MOST_FRAMES = 3_000_000
+_MOST_ADABOOST_FRAMES = 400_000
+_ADABOOST_CHECKS = (64, 128, 256, 512)
 _FRAMES_FOR_EDGES = 16_384
 _BLOCK = 4096
 _FIRST_CHECK = 100  # trees: fewer lean on too few features, however well they validate
@@ -33,7 +37,7 @@ class Aligned(NamedTuple):
     states: Sequence[Array]
 
 
-def boost(
+def jointly(
     pool: Pool,
     topology: Topology,
     training: Aligned,
@@ -43,9 +47,9 @@ def boost(
     progress: Progress,
 ) -> Ensemble:
     """Grow up to `most_trees` over the whole pool. Without validation examples, grow just that many."""
-    edges = bin_edges(_draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
-    booster = Booster(Frames(*_draw(pool, training, _MOST_FRAMES, edges, rng)), topology.states, most_trees, rng)
-    held_out = Frames(*_draw(pool, validation, _MOST_FRAMES, edges, None)) if validation.examples else None
+    edges = bin_edges(draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
+    booster = Booster(Frames(*draw(pool, training, _MOST_FRAMES, edges, rng)), topology.states, most_trees, rng)
+    held_out = Frames(*draw(pool, validation, _MOST_FRAMES, edges, None)) if validation.examples else None
     followed = booster.follow(held_out) if held_out else []
     best, least, check = booster.most_trees, np.inf, _FIRST_CHECK
     while booster.trees < booster.most_trees:
@@ -55,12 +59,46 @@ def boost(
         if held_out and trees in (check, booster.most_trees):
             check = round(check * _CHECK_GROWTH)
             loss, runs = _loss(booster.scores(followed), held_out.states, topology.first)
-            if loss < least - max(_GAIN, 0.5 / runs):  # among few runs, half a run's gain is chance too
+            if _better(loss, least, runs):
                 best, least = trees, loss
             elif trees >= _PATIENCE * best:
                 break
     progress("Boosting", booster.trees, booster.trees)
     return booster.ensemble(edges, best)
+
+
+def each(
+    pool: Pool,
+    topology: Topology,
+    training: Aligned,
+    validation: Aligned,
+    most_rounds: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Stumps, int]:
+    """AdaBoost for each state against the rest, cut to the number of rounds that validates best, and that number."""
+    edges = bin_edges(draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
+    bins, states = draw(pool, training, _MOST_ADABOOST_FRAMES, edges, rng)
+    generators, done = rng.spawn(topology.states), count(1)
+
+    def grow(state: int) -> Rounds:
+        found = adaboost(bins, states == state, most_rounds, generators[state])
+        progress("AdaBoost", next(done), topology.states)
+        return found
+
+    ensembles, best = on_all_cores(grow, range(topology.states)), most_rounds
+    if validation.examples:
+        columns, truth = draw(pool, validation, _MOST_ADABOOST_FRAMES, None, None)
+        rows, least = columns.T.copy(), np.inf
+        for rounds in sorted({most_rounds, *(n for n in _ADABOOST_CHECKS if n < most_rounds)}):
+            loss, runs = _loss(Stumps.of(ensembles, rounds, edges).score(rows), truth, topology.first)
+            if _better(loss, least, runs):
+                best, least = rounds, loss
+    return Stumps.of(ensembles, best, edges), best
+
+
+def _better(loss: float, least: float, runs: int) -> bool:
+    return loss < least - max(_GAIN, 0.5 / runs)  # among few runs, half a run's gain is chance too
 
 
 def _loss(scores: Array, states: Array, first: Array) -> tuple[float, int]:
@@ -83,7 +121,7 @@ def _loss(scores: Array, states: Array, first: Array) -> tuple[float, int]:
     return min(losses), len(starts)
 
 
-def _draw(
+def draw(
     pool: Pool, aligned: Aligned, most: int, edges: Array | None, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
     """Up to `most` labelled frames, shuffled by any `rng`: features (features, n), binned by any `edges`, and states.

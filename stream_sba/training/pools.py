@@ -6,18 +6,22 @@ from itertools import product
 
 import numpy as np
 
+from stream_sba.boosting.ensemble import Ensemble
+from stream_sba.boosting.stumps import Stumps
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import CURVE, MAX_LAG, MEAN, SLOPE, SPREAD, VALUE, Pool
 from stream_sba.kernel import Array, on_all_cores
 from stream_sba.progress import Progress
 from stream_sba.training import projections
+from stream_sba.training.boost import Aligned, draw
 from stream_sba.training.examples import Example, segment_lengths
 
 _SAMPLE_VALUES = 40_000_000  # that statistics and discriminants are estimated from
 _MOST_STACKED = 2048
 _MOST_FEATURES = 1536
-_PRINCIPAL = 12
+PRINCIPAL = (12, 24, 48)  # components of motion: the first to align with, and the best for the baseline
+_SCORED_FRAMES, _SCORE_DIMENSIONS = 100_000, 64
 _SPEECH_CEPSTRA, _SPEECH_INPUTS = 13, 16
 _SPEECH_LOOKAHEAD = 6
 _SPEECH_TAPS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14)
@@ -56,22 +60,21 @@ class Pools:
         centre, spread = (np.ma.filled(f(sample, axis=0, dtype=np.float64), 0) for f in (np.mean, np.std))
         varies = spread > 1e-5 * abs(centre) + 1e-30  # beyond float32's rounding
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        none, values = np.zeros(0, np.int32), _table(_each(VALUE, range(front.width), [0]))
-        plain = Pool(centre.astype(np.float32), scale.astype(np.float32), none, none, np.zeros((0, 0), "f4"), values, 0)
+        plain = Pool.plain(centre, scale)
         typical = float(np.median(segment_lengths(examples)))
         reach = int(np.clip(min(3 * typical if timed else typical / 2, 1.5 * front.rate), 4, MAX_LAG // 2))
         if isinstance(front, Audio):
             return cls(plain, True, _SPEECH_LOOKAHEAD, reach)
         return cls(plain, False, min(round(min(1.5 * typical, 0.25 * front.rate)), reach) if timed else 0, reach)
 
-    def core(self, examples: Sequence[Example], rng: np.random.Generator) -> Pool:
+    def core(self, examples: Sequence[Example], rng: np.random.Generator, principal: int = PRINCIPAL[0]) -> Pool:
         """Few and nearly uncorrelated, as Gaussian mixtures need: cepstra or principal components, and their slopes."""
         if self.audio:
             return replace(self.plain, features=_table(_cepstra_with_deltas(4)), lookahead=4)
         inputs = self._inputs(1, rng)
         every = 1 + len(inputs) * sum(len(example.frames) for example in examples) // _SAMPLE_VALUES
         rows = np.concatenate([self.plain.compute(example.frames)[::every, inputs] for example in examples])
-        directions = projections.principal(np.nan_to_num(rows), _PRINCIPAL)
+        directions = projections.principal(np.nan_to_num(rows), principal)
         columns = len(self.plain.centre) + np.arange(directions.shape[1])
         half = max(1, self.reach // 64)
         now = min(half, self.lookahead)
@@ -131,6 +134,14 @@ class Pools:
             features=_table(features),
             lookahead=lookahead,
         )
+
+
+def score_directions(pool: Pool, ensembles: Ensemble | Stumps, aligned: Aligned, rng: np.random.Generator) -> Array:
+    """Directions in which the ensembles' scores are uncorrelated within a state, as diagonal Gaussians assume."""
+    columns, states = draw(pool, aligned, min(_SCORED_FRAMES, _SAMPLE_VALUES // len(pool.features)), None, rng)
+    scores = ensembles.score(columns.T.copy())
+    spread = float(scores.std()) or 1
+    return np.asarray(projections.discriminant(scores / spread, states, _SCORE_DIMENSIONS) / spread, np.float32)
 
 
 class _Stacks:

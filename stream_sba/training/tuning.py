@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from stream_sba.evaluation.errors import Tally, tally_decoding, tally_segments
+from stream_sba.evaluation.errors import Tally, classify_segments, tally_decoding, tally_segments
 from stream_sba.events import Event
 from stream_sba.features.pool import Pool
 from stream_sba.hmm.recursions import class_log_likelihoods
@@ -47,8 +47,8 @@ class Trial:
         """A one-label model is judged on each second, since whole recordings are too few to tell models apart."""
         pairs = list(zip(self._examples, self._scores, strict=True))
         if self._model.timed:
-            tallies = (tally_segments(self._model, scores, self._rate, self._truth(e)) for e, scores in pairs)
-            return sum(tallies, Tally()).rates()["segment_error"]
+            found = [d for e, s in pairs for d in classify_segments(self._model, s, self._rate, self._truth(e))]
+            return tally_segments(found, self._model.labels).rates()["segment_error"]
         wrong = [
             class_log_likelihoods(self._model.topology, second).argmax() != example.spans[0, 2]
             for example, scores in pairs

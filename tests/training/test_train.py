@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import finals, gestures
+from support import finals, gestures, random_chunks
 
 import stream_sba as sba
 from stream_sba.training.settings import METHODS
@@ -12,12 +12,14 @@ def examples(rng, count=6):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_new_gestures_are_recognized_despite_a_constant_channel(method, rng):
+def test_new_gestures_are_recognized_despite_a_constant_channel_and_alike_after_saving(method, rng, tmp_path):
     model = sba.train(*examples(rng), rate=50, method=method, max_trees=100)
     rows, truth = gestures(20, rng)
     events = finals(sba.Recognizer(model), [rows])
     assert [event.label for event in events] == [label for _, _, label in truth]
     np.testing.assert_allclose([event.end for event in events], [end for _, end, _ in truth], atol=0.15)
+    model.save(tmp_path / "model.sba")
+    assert finals(sba.Recognizer(sba.load(tmp_path / "model.sba")), random_chunks(rows, rng, 7)) == events
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,0 +1,207 @@
+"""The steps of the Segmental Boosting Algorithm, and the methods as compositions of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_sba.boosting.ensemble import Ensemble
+from stream_sba.boosting.stumps import Stumps
+from stream_sba.features.audio import Audio
+from stream_sba.features.motion import Motion
+from stream_sba.features.pool import Pool
+from stream_sba.hmm.mixtures import Mixtures
+from stream_sba.hmm.ngram import NGram
+from stream_sba.hmm.topology import Chain, Topology
+from stream_sba.kernel import Array
+from stream_sba.model import Model
+from stream_sba.observations import Observations, OnScores, ScoreSpace, Votes
+from stream_sba.progress import Progress
+from stream_sba.training import boost, hmms
+from stream_sba.training.boost import Aligned
+from stream_sba.training.examples import Example
+from stream_sba.training.hmms import Segments
+from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
+from stream_sba.training.settings import Training
+from stream_sba.training.tuning import Trial, first_guess
+
+_GAUSSIANS = (1, 2, 4, 8, 16, 32)
+_GAUSSIANS_TO_ALIGN = 4  # also the final number, when nothing can be held out
+_TREES_UNVALIDATED = 300
+_MOST_STUMPS = 768  # in one ensemble
+
+
+@dataclass(frozen=True)
+class Job:
+    labels: tuple[str, ...]
+    front: Audio | Motion
+    timed: bool
+    settings: Training
+    rng: np.random.Generator
+    progress: Progress
+    training: list[Example]
+    validation: list[Example]
+    sizes: dict[str, int] = field(default_factory=dict)  # the steps note what they chose, and reuse it unvalidated
+
+
+class Alignment(NamedTuple):
+    chains: list[Chain]
+    training: Aligned
+    validation: Aligned
+
+    @property
+    def topology(self) -> Topology:
+        return Topology.of(self.chains)
+
+
+class Boosted(NamedTuple):
+    pool: Pool  # the features that were selected
+    ensembles: Ensemble | Stumps
+
+
+class Fit(NamedTuple):
+    model: Model
+    pool: Pool  # the model's features, computed from all of the front end's measurements
+
+
+def boosted(job: Job) -> Fit:
+    pools = pools_of(job)
+    states = align(job, pools)
+    return use_directly(job, states, boost_jointly(job, states, wide_pool(job, pools, states)))
+
+
+def paper(job: Job) -> Fit:
+    pools = pools_of(job)
+    states = align(job, pools)
+    return gaussians_on_scores(job, states, boost_each(job, states, wide_pool(job, pools, states)))
+
+
+def boosted_hmm(job: Job) -> Fit:
+    classes = by_class(job)
+    return gaussians_on_scores(job, classes, boost_each(job, classes, wide_pool(job, pools_of(job), classes)))
+
+
+def adaboost(job: Job) -> Fit:
+    classes = by_class(job)
+    pool, stumps = boost_each(job, classes, wide_pool(job, pools_of(job), classes))
+    assert isinstance(stumps, Stumps)
+    return _assemble(job, pool, Votes(stumps), classes.chains)
+
+
+def hmm(job: Job) -> Fit:
+    """Step 1 alone. For motion, validation also chooses the number of principal components."""
+    pools, tried = pools_of(job), []
+    if pools.audio:
+        core = pools.core(job.training, job.rng)
+        return _gaussian_hmms(job, core, core.compute, lambda mixtures: mixtures)[1]
+    counts = [n for n in PRINCIPAL if n == PRINCIPAL[0] or n < 2 * job.front.width]
+    for count in counts if job.validation else [job.sizes.get("principal", counts[0])]:
+        core, attempt = pools.core(job.training, job.rng, count), replace(job, sizes=job.sizes | {"principal": count})
+        tried.append((*_gaussian_hmms(attempt, core, core.compute, lambda mixtures: mixtures), attempt.sizes))
+    _, best, sizes = min(tried, key=lambda found: found[0])
+    job.sizes.update(sizes)
+    return best
+
+
+METHODS = {"boosted": boosted, "paper": paper, "boosted-hmm": boosted_hmm, "adaboost": adaboost, "hmm": hmm}
+
+
+def pools_of(job: Job) -> Pools:
+    return Pools.fit(job.training, job.front, timed=job.timed)
+
+
+def wide_pool(job: Job, pools: Pools, targets: Alignment) -> Pool:
+    return pools.wide(*targets.training, job.rng, job.progress)
+
+
+def align(job: Job, pools: Pools) -> Alignment:
+    """Steps 1 and 2: an HMM for each class by segmental k-means, and a state for each frame by Viterbi."""
+    core = pools.core(job.training, job.rng).compute
+    segments = Segments(job.training, core, job.labels)
+    fitted = segments.fit_hmms(_GAUSSIANS_TO_ALIGN, job.progress, timed=job.timed)
+    return Alignment(
+        [hmm.chain for hmm in fitted],
+        Aligned(job.training, segments.label_states(fitted)),
+        Aligned(job.validation, Segments(job.validation, core, job.labels).label_states(fitted)),
+    )
+
+
+def by_class(job: Job) -> Alignment:
+    """In place of steps 1 and 2, for the methods that ignore states: each class is one."""
+    chain = hmms.one_state(job.training, timed=job.timed)
+    parts = (
+        Aligned(part, [hmms.label_classes(example) for example in part]) for part in (job.training, job.validation)
+    )
+    return Alignment([chain] * len(job.labels), *parts)
+
+
+def realign(old: Alignment, found: Boosted) -> Alignment:
+    """Step 2 again, with the ensembles' scores. docs/paper.md has what it gains."""
+
+    def scores(frames: Array) -> Array:
+        return found.ensembles.score(found.pool.compute(frames))
+
+    parts = (Aligned(examples, hmms.relabel(old.chains, examples, states, scores)) for examples, states in old[1:])
+    return Alignment(old.chains, *parts)
+
+
+def _most(job: Job, name: str, limit: int) -> int:
+    return limit if job.validation else min(job.sizes.get(name, _TREES_UNVALIDATED), limit)
+
+
+def boost_jointly(job: Job, targets: Alignment, pool: Pool) -> Boosted:
+    """Step 3: trees that all states share, which select features from the pool."""
+    most = _most(job, "trees", job.settings.max_trees)
+    selected, ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress).selection()
+    job.sizes["trees"] = len(ensemble.leaves)
+    return Boosted(replace(pool, features=pool.features[selected]), ensemble)
+
+
+def boost_each(job: Job, targets: Alignment, pool: Pool) -> Boosted:
+    """Step 3 as in the paper: AdaBoost for each target against the rest."""
+    most = _most(job, "stumps", min(job.settings.max_trees, _MOST_STUMPS))
+    stumps, job.sizes["stumps"] = boost.each(pool, targets.topology, *targets[1:], most, job.rng, job.progress)
+    selected, stumps = stumps.selection()
+    return Boosted(replace(pool, features=pool.features[selected]), stumps)
+
+
+def use_directly(job: Job, states: Alignment, found: Boosted) -> Fit:
+    """Step 4: the ensembles' scores take the place of the mixtures."""
+    return _assemble(job, found.pool, found.ensembles, states.chains)
+
+
+def gaussians_on_scores(job: Job, targets: Alignment, found: Boosted) -> Fit:
+    """Step 4 as in the paper: new HMMs, whose features are the ensembles' scores."""
+    space = ScoreSpace(found.ensembles, score_directions(*found, targets.training, job.rng))
+    observing = partial(OnScores, space, owners=tuple(targets.topology.first.tolist()))
+    return _gaussian_hmms(job, found.pool, lambda frames: space.project(found.pool.compute(frames)), observing)[1]
+
+
+def _gaussian_hmms(
+    job: Job, pool: Pool, compute: Callable[[Array], Array], observing: Callable[[Mixtures], Observations]
+) -> tuple[float, Fit]:
+    """With the number of Gaussians doubled until it has twice failed to help. Also returns the validation error."""
+    segments = Segments(job.training, compute, job.labels)
+    fixed = job.settings.gaussians or (None if job.validation else job.sizes.get("gaussians", _GAUSSIANS_TO_ALIGN))
+    tried: list[tuple[float, int, Fit]] = []
+    for size in [fixed] if fixed else _GAUSSIANS:
+        fitted = segments.fit_hmms(size, job.progress, timed=job.timed)
+        mixtures = Mixtures.join([hmm.mixtures for hmm in fitted])
+        fit = _assemble(job, pool, observing(mixtures), [hmm.chain for hmm in fitted])
+        tried.append((Trial(fit.model, pool, job.validation).segment_error() if job.validation else 0, size, fit))
+        if size >= 4 * min(tried)[1]:
+            break
+    error, job.sizes["gaussians"], best = min(tried)
+    return error, best
+
+
+def _assemble(job: Job, pool: Pool, observations: Observations, chains: list[Chain]) -> Fit:
+    """A model that measures only what the features of `pool` need."""
+    originals = [example for example in job.training if not example.altered]
+    ngram = NGram.fit((e.spans[:, 2].tolist() for e in originals), len(job.labels)) if job.timed else None
+    measurements, trimmed = pool.trimmed(all_measurements=isinstance(job.front, Audio))  # one transform gives them all
+    front = job.front.keeping(measurements) if isinstance(job.front, Motion) else job.front
+    decoding = first_guess(originals, front.rate, timed=job.timed)
+    return Fit(Model(job.labels, front, trimmed, observations, Topology.of(chains), ngram, decoding), pool)
