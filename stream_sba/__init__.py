@@ -4,11 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_sba.api import evaluate, train
+    from stream_sba.api import cross_validate, evaluate, train
     from stream_sba.errors import SbaError
+    from stream_sba.evaluation.inspection import inspect
     from stream_sba.events import Event
     from stream_sba.formats.model_file import load
     from stream_sba.formats.recordings import read_recording
+    from stream_sba.interop.hmmlearn import from_hmmlearn, to_hmmlearn
+    from stream_sba.interop.sklearn import Classifier
     from stream_sba.live.microphone import Microphone
     from stream_sba.model import Model
     from stream_sba.recognition.recognizer import Recognizer
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncSender",
     "AsyncSubscriber",
+    "Classifier",
     "Event",
     "Microphone",
     "Model",
@@ -27,9 +31,13 @@ __all__ = [
     "Sender",
     "Server",
     "Subscriber",
+    "cross_validate",
     "evaluate",
+    "from_hmmlearn",
+    "inspect",
     "load",
     "read_recording",
+    "to_hmmlearn",
     "train",
 ]
 
@@ -37,6 +45,7 @@ __all__ = [
 _HOMES = {
     "AsyncSender": "wire.sender",
     "AsyncSubscriber": "wire.subscriber",
+    "Classifier": "interop.sklearn",
     "Event": "events",
     "Microphone": "live.microphone",
     "Model": "model",
@@ -45,9 +54,13 @@ _HOMES = {
     "Sender": "wire.sender",
     "Server": "wire.server",
     "Subscriber": "wire.subscriber",
+    "cross_validate": "api",
     "evaluate": "api",
+    "from_hmmlearn": "interop.hmmlearn",
+    "inspect": "evaluation.inspection",
     "load": "formats.model_file",
     "read_recording": "formats.recordings",
+    "to_hmmlearn": "interop.hmmlearn",
     "train": "api",
 }
 

@@ -1,19 +1,27 @@
-"""`train` and `evaluate` as users call them: on a manifest, or on arrays."""
+"""`train`, `evaluate` and `cross_validate` as users call them: on a manifest, or on arrays."""
 
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_sba.errors import SbaError, naming, require
+from stream_sba.evaluation import cross_validation
 from stream_sba.evaluation import evaluate as evaluation
+from stream_sba.evaluation.diagnostics import before_boosting, diagnose
+from stream_sba.evaluation.inspection import inspect
+from stream_sba.formats.atomic import write_atomically
 from stream_sba.formats.manifest import read_manifest
+from stream_sba.hmm.gaussians import Gaussians
+from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.model import Model
-from stream_sba.progress import progress_bars, quietly
+from stream_sba.progress import Progress, progress_bars, quietly
 from stream_sba.recording import SIGNALS, Input, Recording, Segment, Signal, as_rows, guess_signal
 from stream_sba.training import train as training
 from stream_sba.training.settings import Training
@@ -33,6 +41,7 @@ def train(
     method: str = Training.method,
     seed: int = Training.seed,
     max_trees: int = Training.max_trees,
+    gaussians: int | None = Training.gaussians,
     progress: bool | None = None,
 ) -> Model:
     """Train a model on a manifest, or on arrays with their `labels` and `rate`.
@@ -44,10 +53,9 @@ def train(
     signal: "audio", "points" or "channels", where the data does not show it.
     progress: whether to draw bars on standard error. By default, if that is a terminal.
     """
-    settings = Training(method, seed, max_trees)
+    settings = Training(method, seed, max_trees, gaussians)
     require(signal in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {signal!r}")
-    shown = sys.stderr.isatty() if progress is None else progress
-    with progress_bars() if shown else nullcontext(quietly) as report:
+    with _progress(progress) as report:
         if isinstance(recordings, str | os.PathLike):
             unused = all(option is None for option in (labels, rate, channels, units, groups))
             require(unused, "a manifest gives its own labels, rate, channels, units and groups")
@@ -85,8 +93,84 @@ def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[st
 
 
 def evaluate(
-    model: Model, manifest: str | os.PathLike[str], *, lag: float | None = None, window: float | None = None
+    model: Model,
+    manifest: str | os.PathLike[str],
+    *,
+    lag: float | None = None,
+    window: float | None = None,
+    report: str | os.PathLike[str] | None = None,
+    title: str = "A model",
 ) -> dict[str, float]:
-    """Error rates on a manifest's recordings, as `stream-sba evaluate --json` prints them."""
-    signal: Signal | None = "audio" if model.signal == "audio" else None
-    return evaluation.evaluate(model, read_manifest(manifest, signal), lag, window)
+    """Error rates on a manifest's recordings, as `stream-sba evaluate --json` prints them.
+
+    report: an HTML page to write, with the errors in detail. It calls the model `title`.
+    """
+    recordings = read_manifest(manifest, "audio" if model.signal == "audio" else None)
+    if report is None:
+        return evaluation.evaluate(model, recordings, lag, window)
+    _check_report(report)
+    loaded = list(recordings)
+    outcomes = [evaluation.judge(model, recording, lag, window) for recording in loaded]
+    _write_report(report, f"{title} on {Path(manifest).name}", Path(manifest), outcomes, model, loaded)
+    return evaluation.summarize([outcome.tally for outcome in outcomes])
+
+
+def cross_validate(
+    manifest: str | os.PathLike[str],
+    *,
+    folds: int = cross_validation.FOLDS,
+    lag: float | None = None,
+    window: float | None = None,
+    report: str | os.PathLike[str] | None = None,
+    signal: Signal | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """As `evaluate`, with each `group` tested by a model that was trained without it. `groups` has each one's rates.
+
+    With more groups than `folds`, several are left out at once. The other options are those of `train`.
+    """
+    settings, outcomes = Training(**options), []
+    if report is not None:
+        _check_report(report)
+    with _progress(progress) as bars:
+        recordings = list(read_manifest(manifest, signal, bars))
+        with naming(manifest):
+            for model, held_out in cross_validation.trained_folds(recordings, settings, folds, bars):
+                outcomes += [evaluation.judge(model, recording, lag, window) for recording in held_out]
+    if report is not None:
+        remark = "Each was tested by a model trained without its group. Features and diagnostics are the last fold's."
+        title = f"Cross-validation of {Path(manifest).name}"
+        _write_report(report, title, Path(manifest), outcomes, model, held_out, remark)
+    scored = sorted({str(outcome.group) for outcome in outcomes if outcome.tally.segments})
+    groups = {name: evaluation.summarize([o.tally for o in outcomes if o.group == name]) for name in scored}
+    return {**evaluation.summarize([outcome.tally for outcome in outcomes]), "groups": groups}
+
+
+def _progress(shown: bool | None) -> AbstractContextManager[Progress]:
+    return progress_bars() if (sys.stderr.isatty() if shown is None else shown) else nullcontext(quietly)
+
+
+def _check_report(path: str | os.PathLike[str]) -> None:
+    """Before the work, and so that a slip among the arguments cannot replace a manifest or a model."""
+    require(Path(path).suffix.lower() in (".html", ".htm"), f"{path}: a report's name must end in .html")
+    require(os.access(Path(path).parent, os.W_OK), f"{path}: its folder does not exist or cannot be written to")
+
+
+def _write_report(
+    path: str | os.PathLike[str],
+    title: str,
+    manifest: Path,
+    outcomes: Sequence[evaluation.Outcome],
+    model: Model,
+    recordings: Sequence[Recording],
+    remark: str = "",
+) -> None:
+    from stream_sba.formats.report import render
+
+    diagnostics = {"this model": diagnose(model, recordings)}
+    if not isinstance(model.observations, Mixtures | Gaussians) and (before := before_boosting(model, recordings)):
+        diagnostics = {"before boosting": before, "after boosting": diagnostics["this model"]}
+    # A report gets passed around, so it names files as the manifest does, and not by the folders above it.
+    named = [o._replace(name=o.name.removeprefix(f"{manifest.parent}{os.sep}")) for o in outcomes]
+    write_atomically(path, render(title, named, inspect(model, 3), diagnostics, remark).encode())

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stream_sba.cli import bridges, offline, serving, sessions, sources
+from stream_sba.cli import bridges, judging, offline, serving, sessions, sources
 from stream_sba.cli.running import discard_output
 from stream_sba.errors import SbaError
 
@@ -23,7 +23,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(serving.demo, offline.train, offline.recognize, offline.evaluate, serving.serve, serving.subscribe),
+        *(serving.demo, offline.train, offline.recognize, judging.evaluate, judging.inspect),
+        *(serving.serve, serving.subscribe),
         *(sources.listen, sources.mic, sources.send, bridges.bridge, sessions.record, sessions.replay, sessions.export),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

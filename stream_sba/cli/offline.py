@@ -1,6 +1,5 @@
-"""Commands that work on files: train, recognize, evaluate."""
+"""Commands that work on files: train, recognize."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +10,12 @@ from typing import Any
 import click
 
 import stream_sba as sba
-from stream_sba.cli.options import decoding_options, input_options
+from stream_sba.cli.judging import size_in_words
+from stream_sba.cli.options import decoding_options, input_options, training_options
 from stream_sba.cli.running import interrupted
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.events import Event
 from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING
-from stream_sba.recording import SIGNALS
-from stream_sba.training.settings import METHODS, Training
 
 Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 
@@ -25,11 +23,8 @@ Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 @click.command()
 @click.argument("manifest")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--method", type=click.Choice(METHODS), default=Training.method, help="'hmm' is the baseline.")
-@click.option("--signal", type=click.Choice(SIGNALS), help="By default, from the manifest or the files.")
-@click.option("--seed", type=int, default=Training.seed, help="The same seed gives the same model.")
-@click.option("--max-trees", type=int, default=Training.max_trees, help="Fewer make a smaller, faster model.")
-def train(manifest: str, output: str, **options: Any) -> None:
+@training_options
+def train(manifest: str, output: str, training: dict[str, Any]) -> None:
     """Train a model on the recordings that a CSV manifest lists."""
     from stream_sba.formats.model_file import is_model_file
 
@@ -38,11 +33,13 @@ def train(manifest: str, output: str, **options: Any) -> None:
         require(os.access(target.parent, os.W_OK), "its folder does not exist or cannot be written to")
         free = not target.exists() or target.stat().st_size == 0 or target.suffix == ".sba" or is_model_file(target)
         require(free and not target.is_dir(), "it exists and is not a model, so it is left as it is")
-    model = sba.train(manifest, progress=True, **options)
+    model = sba.train(manifest, progress=True, **training)
     model.save(target)
     notes = model.training
-    size = f"{notes['trees']} trees" if "trees" in notes else f"up to {notes['gaussians']} Gaussians a state"
-    click.echo(f"Wrote {output}: {len(model.labels)} labels, {len(model.pool.features)} features, {size}.", err=True)
+    click.echo(
+        f"Wrote {output}: {len(model.labels)} labels, {len(model.pool.features)} features, {size_in_words(notes)}.",
+        err=True,
+    )
     if "validation_error" in notes:
         unit = "segments" if model.timed else "seconds"
         click.echo(f"In validation, {notes['validation_error']:.1%} of the held-out {unit} were wrong.", err=True)
@@ -111,22 +108,3 @@ def _piped(model: "sba.Model", form: str, given: dict[str, Any], decoding: dict[
     if form == "textgrid":  # it starts with its length
         batches = (events for events in [list(chain.from_iterable(batches))])
     return (("-", events) for events in batches if events)
-
-
-@click.command()
-@click.argument("model")
-@click.argument("manifest")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with errors as fractions.")
-@decoding_options
-def evaluate(model: str, manifest: str, as_json: bool, decoding: dict[str, Any]) -> None:
-    """Measure a model's errors on the recordings that a manifest lists."""
-    result = sba.evaluate(sba.load(model), manifest, **decoding)
-    click.echo(
-        json.dumps(result)
-        if as_json
-        else "{recordings} recordings, {segments} segments, {seconds:.0f} labelled seconds\n"
-        "segment error     {segment_error:6.1%}  wrong class, given the boundaries\n"
-        "label error rate  {label_error_rate:6.1%}  edits per true label, in free decoding\n"
-        "frame error       {frame_error:6.1%}  time with the wrong label, in free decoding\n"
-        "rejected          {rejected:6.1%}  given no label".format(**result)
-    )

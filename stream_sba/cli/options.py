@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from stream_sba.recording import DTYPES
+from stream_sba.recording import DTYPES, SIGNALS
+from stream_sba.training.settings import METHODS, Training
 from stream_sba.wire.protocol import FRAMES, LABELS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -58,6 +59,15 @@ input_options = _gathered(
     click.option("--channels", type=int, metavar="N", help="Of raw samples. Other input must have this many."),
     click.option("--dtype", type=click.Choice(list(DTYPES)), help="The input is raw samples of this type."),
     units_option,
+)
+training_options = _gathered(
+    "training",
+    ("method", "signal", "seed", "max_trees", "gaussians"),
+    click.option("--method", type=click.Choice(METHODS), help=f"By default, {Training.method}. 'hmm' is the baseline."),
+    click.option("--signal", type=click.Choice(SIGNALS), help="By default, from the manifest or the files."),
+    click.option("--seed", type=int, metavar="N", help="The same seed gives the same model."),
+    click.option("--max-trees", type=int, metavar="N", help=f"{Training.max_trees} by default. Fewer are faster."),
+    click.option("--gaussians", type=int, metavar="N", help="In each state. By default, validation chooses."),
 )
 decoding_options = _gathered(
     "decoding",

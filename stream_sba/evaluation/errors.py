@@ -13,6 +13,8 @@ from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.recording import Segment, is_silence
 
+Decision = tuple[str, str | None]  # the true label, and the one that was given
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -38,30 +40,32 @@ class Tally:
         }
 
 
-def _right(decided: str | None, truth: str, known: Sequence[str]) -> bool:
+def is_right(decided: str | None, truth: str, known: Sequence[str]) -> bool:
     return decided == (truth if truth in known else None)
 
 
 def tally_decision(label: str | None, truth: Segment, known: Sequence[str]) -> Tally:
     """One decision about a whole recording or window."""
-    wrong, seconds = int(not _right(label, truth.label, known)), truth.end - truth.start
+    wrong, seconds = int(not is_right(label, truth.label, known)), truth.end - truth.start
     return Tally(1, wrong, int(label is None), 1, wrong, seconds, wrong * seconds)
 
 
-def tally_segments(model: Model, scores: Array, rate: float, truth: Sequence[Segment]) -> Tally:
-    """Classify each segment by itself, from its frames' `scores` and how common each class is."""
+def classify_segments(model: Model, scores: Array, rate: float, truth: Sequence[Segment]) -> list[Decision]:
+    """Classify each segment but silence by itself, from its frames' `scores` and how common each class is."""
     assert model.ngram
     priors = np.where(list(map(is_silence, model.labels)), -np.inf, np.log(model.ngram.probabilities[0]))
-    spoken = [segment for segment in truth if not is_silence(segment.label)]
-    wrong = rejected = 0
-    for segment in spoken:
-        frames = scores[slice(*segment.frames(rate, len(scores)))] * np.float32(model.decoding.scale)
-        label = (
-            model.labels[(class_log_likelihoods(model.topology, frames) + priors).argmax()] if frames.any() else None
-        )
-        wrong += not _right(label, segment.label, model.labels)
-        rejected += label is None
-    return Tally(len(spoken), wrong, rejected)
+    decisions = []
+    for segment in truth:
+        if not is_silence(segment.label):
+            frames = scores[slice(*segment.frames(rate, len(scores)))] * np.float32(model.decoding.scale)
+            best = (class_log_likelihoods(model.topology, frames) + priors).argmax()
+            decisions.append((segment.label, model.labels[best] if frames.any() else None))
+    return decisions
+
+
+def tally_segments(decisions: Sequence[Decision], known: Sequence[str]) -> Tally:
+    wrong = sum(not is_right(decided, truth, known) for truth, decided in decisions)
+    return Tally(len(decisions), wrong, sum(decided is None for _, decided in decisions))
 
 
 def tally_decoding(events: Sequence[Event], truth: Sequence[Segment], known: Sequence[str]) -> Tally:
@@ -73,7 +77,7 @@ def tally_decoding(events: Sequence[Event], truth: Sequence[Segment], known: Seq
     for segment in truth:
         seconds += segment.end - segment.start
         for event in events[bisect(ends, segment.start) : bisect(ends, segment.end) + 1]:
-            if _right(event.label, segment.label, known):
+            if is_right(event.label, segment.label, known):
                 right += max(0, min(event.end, segment.end) - max(event.start, segment.start))
     edits = int(kaldialign.edit_distance(spoken, decoded)["total"]) if spoken else len(decoded)
     return Tally(labels=len(spoken), edits=edits, seconds=seconds, wrong_seconds=max(0, seconds - right))

@@ -1,39 +1,64 @@
 """A model against labelled recordings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from stream_sba.errors import naming, require
-from stream_sba.evaluation.errors import Tally, tally_decision, tally_decoding, tally_segments
+from stream_sba.evaluation.errors import (
+    Decision,
+    Tally,
+    classify_segments,
+    tally_decision,
+    tally_decoding,
+    tally_segments,
+)
 from stream_sba.evaluation.folding import fold
+from stream_sba.events import Event
 from stream_sba.model import Model, Scorer
 from stream_sba.recognition.recognizer import recognize
 from stream_sba.recording import Recording, Segment
 
 
+class Outcome(NamedTuple):
+    """How one recording was recognized."""
+
+    name: str
+    group: str | None
+    truth: list[Segment]
+    events: list[Event]
+    decisions: list[Decision]
+    known: tuple[str, ...]  # the model's labels
+    tally: Tally
+
+
 def evaluate(
     model: Model, recordings: Iterable[Recording], lag: float | None = None, window: float | None = None
 ) -> dict[str, float]:
-    """The error rates, and the counts behind them."""
-    total, count = Tally(), 0
-    for recording in recordings:
-        with naming(recording.name):
-            total += _tally(model, recording, lag, window)
-        count += 1
+    return summarize([judge(model, recording, lag, window).tally for recording in recordings])
+
+
+def summarize(tallies: Sequence[Tally]) -> dict[str, float]:
+    """The error rates of some recordings, and the counts behind them."""
+    total = sum(tallies, Tally())
     require(total.segments, "there is nothing to score: no labelled segment or whole window")
-    return {**total.rates(), "recordings": count, "segments": total.segments, "seconds": round(total.seconds, 3)}
+    counts = {"recordings": len(tallies), "segments": total.segments, "seconds": round(total.seconds, 3)}
+    return total.rates() | counts
 
 
-def _tally(model: Model, recording: Recording, lag: float | None, window: float | None) -> Tally:
-    needed = (
-        "timed labels, in an 'annotation' column" if model.timed else "one label per recording, in a 'label' column"
-    )
-    require(model.timed == (recording.label is None), f"this model is scored against {needed}")
-    truth = fold(recording.truth, model.labels)
-    if model.timed:
-        scorer = Scorer(model, recording.input)
-        given = tally_segments(model, scorer.whole(recording.rows), scorer.rate, truth)
-        return given + tally_decoding(recognize(model, recording, lag, window), truth, model.labels)
-    events = recognize(model, recording, lag, recording.seconds if window is None else window)
-    return sum(
-        (tally_decision(e.label, Segment(e.start, e.end, truth[0].label), model.labels) for e in events), Tally()
-    )
+def judge(model: Model, recording: Recording, lag: float | None = None, window: float | None = None) -> Outcome:
+    needed = "timed labels, in an 'annotation'" if model.timed else "one label per recording, in a 'label'"
+    with naming(recording.name):
+        require(model.timed == (recording.label is None), f"this model is scored against {needed} column")
+        truth, known = fold(recording.truth, model.labels), model.labels
+        if model.timed:
+            scorer = Scorer(model, recording.input)
+            decisions = classify_segments(model, scorer.whole(recording.rows), scorer.rate, truth)
+            events = recognize(model, recording, lag, window)
+            tally = tally_segments(decisions, known) + tally_decoding(events, truth, known)
+        else:
+            events = recognize(model, recording, lag, recording.seconds if window is None else window)
+            decisions = [(truth[0].label, event.label) for event in events]
+            tally = sum(
+                (tally_decision(e.label, Segment(e.start, e.end, truth[0].label), known) for e in events), Tally()
+            )
+    return Outcome(recording.name, recording.group, truth, events, decisions, known, tally)
