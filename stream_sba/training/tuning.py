@@ -67,8 +67,7 @@ class Trial:
 
         @cache
         def error(point: tuple[int, int]) -> float:
-            tallies = on_all_cores(lambda i: self._decode(i, decoding(point)), range(len(self._examples)))
-            rates = sum(tallies, Tally()).rates()
+            rates = self.decoded(decoding(point))
             return rates["label_error_rate"] + rates["frame_error"]
 
         here = int(np.searchsorted(_SCALES, guess.scale)), _PENALTIES.index(0)
@@ -81,6 +80,10 @@ class Trial:
             here = best
         progress("Tuning the decoder", most, most)
         return decoding(here)
+
+    def decoded(self, decoding: Decoding) -> dict[str, float]:
+        """The error rates of free decoding."""
+        return sum(on_all_cores(lambda i: self._decode(i, decoding), range(len(self._examples))), Tally()).rates()
 
     def _decode(self, i: int, decoding: Decoding) -> Tally:
         model, rate = self._model, self._rate
