@@ -48,6 +48,7 @@ def _sender(
     from stream_sba.wire.link import choose_model, server_status
 
     chosen = None if no_model else choose_model(server_status(frames)["models"], model, signal, source)
+    options |= {"signal": signal}
     channels, model = source.names or source.channels, chosen["name"] if chosen else None
     return sba.Sender(
         name, source.rate, channels, model=model, frames=frames, units=source.units, recognize=bool(chosen), **options

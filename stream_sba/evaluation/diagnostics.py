@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stream_sba.errors import SbaError
 from stream_sba.evaluation.folding import fold
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
@@ -92,6 +93,8 @@ def rayleigh(states: Sequence[Array]) -> float:
 def before_boosting(model: Model, recordings: Sequence[Recording]) -> dict[str, float] | None:
     """The same for HMMs of one Gaussian. A model does not keep its first HMMs, so these are fitted to `recordings`."""
     folded = [r if r.label else replace(r, segments=tuple(fold(r.segments or (), model.labels))) for r in recordings]
-    if len({segment.label.casefold() for recording in folded for segment in recording.truth}) < 2:
+    try:
+        plain = methods.hmm(prepare(folded, Training("hmm", gaussians=1), augmented=False)).model
+    except SbaError:  # what can be scored cannot always be trained on, as when it has just one label
         return None
-    return diagnose(methods.hmm(prepare(folded, Training("hmm", gaussians=1), augmented=False)).model, folded)
+    return diagnose(plain, folded)

@@ -1,6 +1,7 @@
 """A model against labelled recordings."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from stream_sba.errors import naming, require
@@ -56,7 +57,8 @@ def judge(model: Model, recording: Recording, lag: float | None = None, window: 
             events = recognize(model, recording, lag, window)
             tally = tally_segments(decisions, known) + tally_decoding(events, truth, known)
         else:
-            events = recognize(model, recording, lag, recording.seconds if window is None else window)
+            unbroken = replace(recording, gaps=())  # a long gap would end the decision, and not just be missing rows
+            events = recognize(model, unbroken, lag, recording.seconds if window is None else window)
             decisions = [(truth[0].label, event.label) for event in events]
             tally = sum(
                 (tally_decision(e.label, Segment(e.start, e.end, truth[0].label), known) for e in events), Tally()

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from stream_sba.errors import SbaError, reading, require
 from stream_sba.formats.table import Row, read_rows
-from stream_sba.recording import Input, Recording, as_rows, guess_signal
+from stream_sba.recording import Input, Recording, as_rows, guess_signal, units_named
 
 _TIME = re.compile(r"(?:t|time|time[ _]?stamp|seconds)[ _]*[(\[]?(s|sec|seconds|ms)?[)\]]?", re.IGNORECASE)
 _COUNTER = re.compile(r"|frame[ _]?(?:#|number|index)?|index|unnamed: 0", re.IGNORECASE)
+_MEASURED = re.compile(r"(.+?) ?[(\[](\w+)[)\]]")  # as in 'LASI.x (mm)'
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _MOST_MISSING = 10  # frames for each one that is there
+_AROUND = 12  # rows on either side of a long step, that show whether frames were dropped
 _GLIMPSE = 0.25  # seconds of a stream, to check a given rate against
 _MOST_AWAITED = 10_000  # rows of a stream, to find its rate from
 _NO_RATE = "the file does not give its rate: pass --rate, or add a 'rate' column to the manifest"
@@ -85,20 +87,24 @@ class _Table:
         self.check(np.flatnonzero(~np.isnan(values).all(axis=0)).tolist())
         kept = [column for column in range(self.width) if column not in self._texts]
         if not (header := _header(self._above, values)):
-            return _Layout(kept, len(kept), None, None)
+            return _Layout(kept, len(kept), None, None, None)
         clocks = {column: match[1] for column in kept if (match := _TIME.fullmatch(header[column]))}
         kept = [column for column in kept if column not in clocks and not _COUNTER.fullmatch(header[column])]
-        names = [header[column] for column in kept]
-        return _Layout(
-            kept, len(kept) if names == unnamed(len(kept)) else names, *next(iter(clocks.items()), (None,) * 2)
-        )
+        names, units = [header[column] for column in kept], None
+        measured = [match for name in names if (match := _MEASURED.fullmatch(name))]
+        if len(measured) == len(names) and len(stated := {units_named(match[2]) for match in measured}) == 1:
+            units = stated.pop()
+            names = [match[1] for match in measured] if units else names
+        clock, unit = next(iter(clocks.items()), (None, None))
+        return _Layout(kept, len(kept) if names == unnamed(len(kept)) else names, units, clock, unit)
 
 
 class _Layout(NamedTuple):
     columns: list[int]
     channels: int | list[str]
+    units: str | None
     clock: int | None  # the time column
-    unit: str | None
+    unit: str | None  # of time
 
 
 def read_csv(path: Path, rate: float | None) -> Recording:
@@ -107,13 +113,13 @@ def read_csv(path: Path, rate: float | None) -> Recording:
     for row in table:
         numbers.fromlist(row)
     values = np.frombuffer(numbers).reshape(-1, table.width)
-    columns, channels, clock, unit = table.layout(values)
+    columns, channels, units, clock, unit = table.layout(values)
     if clock is not None:
         values = values[~np.isnan(values).all(axis=1)]
         rate, values = _on_the_clock(values, values[:, clock], unit, rate)
     if rate is None:
         raise SbaError(_NO_RATE)
-    source, rows = Input.of(rate, channels), as_rows(values[:, columns], audio=False)
+    source, rows = Input.of(rate, channels, units), as_rows(values[:, columns], audio=False)
     return Recording(str(path), rows, source, guess_signal(rows.shape, rate, source.names))
 
 
@@ -124,7 +130,7 @@ def stream_csv(
     table = _Table(rows)
     rest = iter(table)
     head = [next(rest)]
-    columns, channels, clock, unit = table.layout(np.array(head))
+    columns, channels, units, clock, unit = table.layout(np.array(head))
     ticks = 1000 if (unit or "").lower() == "ms" else 1
     if clock is not None:
         for row in islice(rest, _MOST_AWAITED):
@@ -139,15 +145,17 @@ def stream_csv(
         rate = rate or found
     if rate is None:
         raise SbaError("the rows do not give their rate: pass --rate, or add a 'time' column")
-    wanted = {*columns} if clock is None else {*columns, clock}
+    numeric = {column for column in (*columns, clock) if column is not None and not math.isnan(head[0][column])}
+    blank = set(columns) - numeric  # so far: these may yet turn out to hold remarks
 
     def stamped() -> Iterator[tuple[float | None, NDArray[np.float32]]]:
         for row in chain(head, rest):
-            table.check(wanted)
+            numeric.update(column for column in blank if not math.isnan(row[column]))
+            table.check(numeric)
             if clock is None or math.isfinite(row[clock]):
                 yield None if clock is None else row[clock] / ticks, np.array(row, np.float32)[columns]
 
-    return Input.of(rate, channels), stamped()
+    return Input.of(rate, channels, units), stamped()
 
 
 def _header(above: list[Row], values: NDArray[np.float64]) -> list[str] | None:
@@ -184,6 +192,10 @@ def _on_the_clock(
     dropped = steps > 1.75 * usual
     if (steps == 0).any() or np.count_nonzero(dropped) > len(steps) / 10:
         dropped = steps > 10 * usual  # a coarse or unsteady clock: only a long pause is sure to be a gap
+    behind = times / steps[~dropped].mean() - np.arange(len(times))  # in frames: after jitter, it soon falls back
+    around = np.flatnonzero(dropped)[:, None] + np.arange(1 - _AROUND, 1 + _AROUND)
+    before, after = np.median(behind[around.clip(0, len(steps))].reshape(-1, 2, _AROUND), axis=2).T
+    dropped[dropped] = after - before > 0.65
     frames = np.cumsum([0, *np.where(dropped, np.rint(steps / steps[~dropped].mean()), 1)])
     require(frames[-1] < _MOST_MISSING * len(times), f"the time jumps after {times[steps.argmax()]:g}")
     rate = (1000 if (unit or "").lower() == "ms" else 1) / np.polyfit(frames, times - times[0], 1)[0]

@@ -123,7 +123,8 @@ class _Export(ExitStack):
         else:
             text = io.TextIOWrapper(file, "utf-8", newline="")
             self.callback(text.detach)
-            csv.writer(text).writerow(["time", *map(inert, source.names or unnamed(source.channels))])
+            names, units = source.names or unnamed(source.channels), f" ({source.units})" if source.units else ""
+            csv.writer(text).writerow(["time", *(inert(name) + units for name in names)])
             line = "%.6f" + ",%.9g" * source.channels + "\r\n"  # nine digits give a float32 back exactly
             self._write = lambda rows: text.writelines(
                 (line % (at / source.rate, *row)).replace("nan", "")

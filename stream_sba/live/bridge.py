@@ -17,12 +17,13 @@ from stream_sba.events import Event
 from stream_sba.live.clock import Clock
 from stream_sba.live.feed import TICK, pour
 from stream_sba.recording import RATE_TOLERANCE, Chunk, Input, guess_signal
-from stream_sba.wire.connection import TIMEOUT, block
+from stream_sba.wire.connection import TIMEOUT, NoServerError, block
 from stream_sba.wire.link import choose_model, server_status
 from stream_sba.wire.sender import Sender
 from stream_sba.wire.subscriber import Published, Topics
 
 _IDLE_SECONDS = 2.0  # of silence, or five of the source's frames, end a take
+_STALE_SECONDS = 0.5
 _USUAL_RATE = 120.0  # where neither the source nor a model gives one
 
 Arrival = tuple[Sequence[float], NDArray[np.float32]]  # time stamps (n,), and rows (n, channels)
@@ -51,28 +52,33 @@ class Inflow:
     recognize: bool = True
     options: dict[str, Any] = field(default_factory=dict)  # for decoding
     offset: float | None = None  # from the take's time to the source's stamps
+    _worked: bool = False
 
     def run(self, port: Port, stop: threading.Event) -> Iterator[list[Event]]:
-        """A failure of the first take is an error. After that the bridge stays up, and tries again."""
-        worked, complaint = False, ""
+        """A first take that the server refuses is an error. Otherwise the bridge stays up, and tries again."""
+        complaint = ""
         while not stop.is_set() and not port.ended:
             if arrival := port.read(TICK):
                 try:
                     for events in self._take(port, arrival, stop):
-                        worked, complaint = True, ""
+                        self._worked, complaint = True, ""
                         yield events
                 except SbaError as error:
-                    if not worked:
+                    if not self._worked and not isinstance(error, NoServerError):
                         raise
                     if complaint != (complaint := str(error)):
                         log.warning("%s", complaint)
+                    while port.read(0):  # what has queued up meanwhile is no longer live
+                        pass
 
     def _take(self, port: Port, first: Arrival, stop: threading.Event) -> Iterator[list[Event]]:
         width = first[1].shape[1]
         source = Input(port.rate or _USUAL_RATE, width, port.names, port.units)
         signal = guess_signal((0, width), source.rate, source.names)
-        served = server_status(self.frames)["models"] if self.recognize else []
-        if model := choose_model(served, self.model, signal, source):
+        asked, served = time.monotonic(), server_status(self.frames)["models"]
+        if time.monotonic() - asked > _STALE_SECONDS:
+            raise NoServerError(f"the server at {self.frames} was away; the rows sent meanwhile are lost")
+        if model := choose_model(served, self.model, signal, source) if self.recognize else None:
             signal = model["signal"]
             if signal != "audio" and not (port.rate and abs(port.rate / model["rate"] - 1) <= RATE_TOLERANCE):
                 source = replace(source, rate=model["rate"])
@@ -101,7 +107,7 @@ class Inflow:
                 yield Chunk(0, nothing)
             elif arrival[1].shape[1] != nothing.shape[1]:
                 if time.monotonic() - heard >= idle:
-                    return
+                    break
                 if not warned:
                     log.warning("ignoring rows of %d values among rows of %d", arrival[1].shape[1], nothing.shape[1])
                 warned = True
@@ -112,9 +118,11 @@ class Inflow:
                 heard, rows = time.monotonic(), np.where(np.isfinite(arrival[1]), arrival[1], np.float32("nan"))
                 if signal == "points" and rows.shape[1] % 3 == 0:  # a hidden marker must not be interpolated
                     rows[np.repeat(~rows.reshape(len(rows), -1, 3).any(axis=2), 3, axis=1)] = np.nan
-                yield from map(clock.place, arrival[0], rows)
+                for stamp, row in zip(arrival[0], rows, strict=True):
+                    yield from clock.place(stamp, row)
                 self.offset = clock.offset
             arrival = port.read(TICK)
+        yield from clock.flush()
 
 
 @contextmanager

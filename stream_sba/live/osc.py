@@ -56,7 +56,7 @@ class OscIn:
     def read(self, timeout: float) -> Arrival | None:
         if not self._waiting:
             self._socket.settimeout(timeout)
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, BlockingIOError):
                 self._take(self._socket.recv(_LARGEST_DATAGRAM))
         return self._waiting.popleft() if self._waiting else None
 
@@ -91,6 +91,7 @@ class OscOut:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._numbers: dict[str | None, float] = {}
         self._current: float | None = None
+        self._leading = "partial"
 
     def close(self) -> None:
         self._socket.close()
@@ -103,13 +104,15 @@ class OscOut:
             if numbers != self._numbers:
                 log.info("Classes: %s", ", ".join(f"{number:g} is {label!r}" for label, number in numbers.items()))
             self._numbers = numbers
+        if "open" in message:
+            self._leading = "label" if message["open"]["window"] else "partial"  # windows give no partial events
         if message.get("state") == "opened":
             self._current = None
         if kind in ("label", "partial"):
             self._send(f"/sba/{kind}", message["label"] or "", *(message[k] for k in ("start", "end", "confidence")))
-        if kind == "partial":
+        if kind == self._leading:
             self._current = self._numbers.get(message["label"], 0.0)
-        if kind in ("partial", "scores") and self._current is not None:
+        if kind in (self._leading, "scores") and self._current is not None:
             self._send(self._address, self._current)
 
     def _send(self, address: str, *values: str | float) -> None:

@@ -7,6 +7,7 @@ import wave
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_sba.errors import SbaError, naming, reading, require
 from stream_sba.formats.channels import stream_csv
@@ -54,8 +55,7 @@ def read_pipe(
             require(text, f"not UTF-8 text; for raw samples, pass --dtype {' or '.join(DTYPES)}")
             source, rows = stream_csv(stream_rows(io.TextIOWrapper(pipe, "utf-8-sig", newline="")), rate)
             signal = signal or guess_signal((0, source.channels), source.rate, source.names)
-            clock = Clock(source.rate, source.rate, interpolate=False)
-            chunks = (Chunk(0, row[None]) if stamp is None else clock.place(stamp, row) for stamp, row in rows)
+            chunks = _clocked(rows, source.rate)
         source = check_stated(source, rate, channels, units)
     return Feed(source, signal, in_background(_named(chunks), source.channels))
 
@@ -63,6 +63,13 @@ def read_pipe(
 def _named(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     with naming(NAME):
         yield from chunks
+
+
+def _clocked(rows: Iterator[tuple[float | None, NDArray[np.float32]]], rate: float) -> Iterator[Chunk]:
+    clock = Clock(rate, rate, interpolate=False)
+    for stamp, row in rows:
+        yield from [Chunk(0, row[None])] if stamp is None else clock.place(stamp, row)
+    yield from clock.flush()
 
 
 def _raw(pipe: io.BufferedReader, source: Input, dtype: str, audio: bool, left: float) -> Iterator[Chunk]:

@@ -33,6 +33,7 @@ class _Sending:
         lag: float | None = None,
         window: float | None = None,
         recognize: bool = True,
+        signal: str | None = None,
         reconnect: bool = False,
         timeout: float | None = TIMEOUT,
     ) -> None:
@@ -42,7 +43,7 @@ class _Sending:
         self.closed: Message | None = None  # the server's last word: rows, lost, events
         self.lost = 0.0  # seconds that have no labels because the server was away
         self._input = source = Input.of(rate, channels, units)
-        options = {"model": model, "units": units, "lag": lag, "window": window}
+        options = {"model": model, "units": units, "lag": lag, "window": window, "signal": signal}
         self._opening: Message = {
             **{"stream": stream, "rate": source.rate, "channels": source.names or source.channels, "dtype": dtype},
             **{key: value for key, value in options.items() if value is not None},
@@ -132,6 +133,7 @@ class Sender(_Sending):
     """One stream to a server, used like a `Recognizer`. It keeps within its credit, so nothing is lost.
 
     model: may be left out when the server has one. `recognize=False` asks for none, to record only.
+    signal: what a stream without a model holds, where its rate and channels do not show it.
     reconnect: for live sources. While the server is away rows are dropped, and `lost` counts the seconds.
     timeout: seconds to wait for a server at first.
 

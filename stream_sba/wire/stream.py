@@ -7,7 +7,7 @@ from stream_sba.errors import SbaError, require
 from stream_sba.events import Event
 from stream_sba.model import Model
 from stream_sba.recognition.recognizer import Recognizer
-from stream_sba.recording import DTYPES, Input, guess_signal
+from stream_sba.recording import DTYPES, SIGNALS, Input, guess_signal
 from stream_sba.wire.protocol import MAX_DATA_BYTES, MAX_DATA_SECONDS, MAX_NAME, MAX_SEQ, Message, WireError, field
 from stream_sba.wire.publisher import Publisher, Topic
 
@@ -42,7 +42,9 @@ class Stream:
         self._first: int = field(request, "first", int, optional=True) or 0
         if not 0 <= self._first < MAX_SEQ:
             raise WireError("bad_message", f"'first' must be from 0 to 2**53, not {self._first}")
+        stated = field(request, "signal", str, optional=True)
         try:
+            require(stated in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}")
             require(options["dtype"] in DTYPES, f"dtype must be {' or '.join(DTYPES)}")
             source = Input.of(rate, channels, options["units"])
             self._recognizer = Recognizer(model, rate, channels=channels, **options) if model else None
@@ -61,7 +63,7 @@ class Stream:
         )
         self._settings = {"model": model_name, "rate": rate, "channels": channels}
         labels = model.labels if model else ()
-        signal = model.signal if model else guess_signal((0, source.channels), rate, source.names)
+        signal = model.signal if model else stated or guess_signal((0, source.channels), rate, source.names)
         opening = {key: request[key] for key in ("type", "version", "stream")} | self._settings | options
         self._identity = {"open": opening, "labels": labels, "signal": signal, "time": time.time()}
         self.introduce("opened")

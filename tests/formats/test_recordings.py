@@ -142,3 +142,12 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, text, cause):
         (tmp_path / name).write_text(text)
     with pytest.raises(sba.SbaError, match=f"{name}: .*{cause}"):
         sba.read_recording(tmp_path / name)
+
+
+def test_jitter_in_a_time_column_is_not_taken_for_dropped_frames(rng, tmp_path):
+    for _ in range(8):
+        kept = np.delete(np.arange(1200), [500, 501])
+        table = np.column_stack([kept / 120 + rng.uniform(0, 0.007, len(kept)), kept])
+        np.savetxt(tmp_path / "a.csv", table, delimiter=",", header="time,frame_value", comments="")
+        recording = sba.read_recording(tmp_path / "a.csv")
+        assert recording.input.rate == pytest.approx(120, rel=0.002) and np.isnan(recording.rows).sum() <= 3

@@ -6,6 +6,7 @@ import re
 import socket
 import time
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from pythonosc.osc_message import OscMessage
@@ -97,6 +98,22 @@ def test_osc_rows_that_no_model_takes_are_explained(server, patch):
         client_of(ready).send_message("/wek/inputs", [0.5, 0.5])
         line_with("takes 36 channels, but the input has 2", process.stderr)
         assert process.wait() == 1
+
+
+def test_osc_outlives_a_restart_and_answers_windows(gait, walk, patch):
+    with ExitStack() as stack:
+        with serving({"gait": gait}) as server:
+            process, ready = stack.enter_context(osc_bridge(server, patch, "--window", 0.25, "--rate", 120))
+        client_of(ready).send_message("/wek/inputs", walk.rows[0].tolist())
+        time.sleep(1)
+        with serving({"gait": gait}, frames=server.frames, labels=server.labels):
+            line_with("rows sent meanwhile are lost", process.stderr)
+            time.sleep(0.5)
+            for row in walk.rows[-100:]:
+                client_of(ready).send_message("/wek/inputs", row.tolist())
+            while (message := OscMessage(patch.recv(999))).address != "/wek/outputs":
+                pass
+    assert message.params == [gait.labels.index("Heron") + 1]
 
 
 def test_osc_is_recorded_without_a_model(patch, tmp_path):

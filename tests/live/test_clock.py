@@ -6,7 +6,8 @@ from stream_sba.live.clock import Clock
 
 def on_the_clock(clock, stamps, values):
     """The one channel that comes out, with NaN for missing rows."""
-    chunks = [clock.place(1000 + stamp, np.float32([value])) for stamp, value in zip(stamps, values, strict=True)]
+    chunks = [c for at, value in zip(stamps, values, strict=True) for c in clock.place(1000 + at, np.float32([value]))]
+    chunks += clock.flush()
     return np.concatenate([np.r_[np.full(missing, np.nan), rows[:, 0]] for missing, rows in chunks])
 
 
@@ -14,6 +15,13 @@ def test_a_steady_source_at_the_same_rate_passes_unchanged(rng):
     values = np.float32(rng.normal(size=3000))
     values[100] = np.nan
     np.testing.assert_array_equal(on_the_clock(Clock(150, 150), np.round(np.arange(3000) / 150, 3), values), values)
+
+
+@pytest.mark.parametrize("stall", [0.02, 0.1, 3])
+def test_rows_that_are_held_up_and_then_come_at_once_pass_unchanged(stall):
+    times = np.arange(600) / 120
+    stamps = np.where(times < 1, times, np.maximum(times, 1 + stall))
+    np.testing.assert_array_equal(on_the_clock(Clock(120, 120), stamps, times), np.float32(times))
 
 
 def test_dropped_frames_are_interpolated_and_long_holes_are_missing(rng):

@@ -25,7 +25,7 @@ def recorded(english, gait, speech, walk, tmp_path_factory):
     with (
         serving({"english": english, "gait": gait}, record=path) as server,
         sba.Sender("alice", 16000, model="english", frames=server.frames, dtype="int16") as alice,
-        sba.Sender("lab", 120, 36, model="gait", frames=server.frames, lag=0.5) as lab,
+        sba.Sender("lab", 120, 36, model="gait", frames=server.frames, lag=0.5, units="m") as lab,
     ):
         for i, parts in enumerate(zip(np.array_split(samples, 10), np.array_split(walk.rows, 10), strict=True)):
             for sender, part, rate in zip((alice, lab), parts, (16000, 120), strict=True):
@@ -96,6 +96,13 @@ def test_a_replay_on_another_model_reports_what_changed(recorded, gait):
     assert "recorded on model gait, replaying on new" in done.stderr and "'Otter' to 'Stoat'" in done.stderr
 
 
+def test_a_model_is_used_for_the_streams_that_it_suits(recorded, server):
+    done = run("replay", recorded[0], "--frames", server.frames, "--speed", 0, "--model", "gait")
+    assert by_stream(done.stdout) == recorded[1]
+    only = "--stream", "alice", "--model", "gait", "--speed", 0
+    assert "suits the model 'gait'" in run("replay", recorded[0], "--frames", server.frames, *only, status=1).stderr
+
+
 def test_a_replay_ends_though_its_server_records_to_the_same_file(gait, walk, tmp_path):
     with serving({"gait": gait}, record=tmp_path / "a.mcap") as server:
         with sba.Sender("lab", 120, 36, frames=server.frames) as sender:
@@ -112,7 +119,7 @@ def test_a_session_is_a_recording(recorded, gait, tmp_path):
     with pytest.raises(sba.SbaError, match=r"name one of .*take.mcap#alice"):
         sba.read_recording(path)
     (tmp_path / "test.csv").write_text(f"file,label\n{path}#lab,Heron\n")
-    assert sba.evaluate(gait, tmp_path / "test.csv", window=1)["segments"] >= 5
+    assert [sba.evaluate(gait, tmp_path / "test.csv", window=window)["segments"] for window in (None, 1)] == [1, 7]
 
 
 def test_takes_without_a_model_are_training_data(rng, tmp_path):
