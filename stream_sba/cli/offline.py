@@ -25,7 +25,7 @@ Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @training_options
 def train(manifest: str, output: str, training: dict[str, Any]) -> None:
-    """Train a model on the recordings that a CSV manifest lists."""
+    """Train a model on the recordings that a CSV manifest lists, or that a folder holds."""
     from stream_sba.formats.model_file import is_model_file
 
     target = Path(output)

@@ -1,24 +1,54 @@
-"""Timed labels: Praat TextGrid, TIMIT `.phn`, and Audacity's `start<TAB>end<TAB>label`."""
+"""Timed labels: Praat TextGrid, TIMIT, HTK, CTM, XDF markers, and Audacity's `start<TAB>end<TAB>label`."""
 
 import math
 from pathlib import Path
 
 from stream_sba.errors import SbaError, listing, naming, reading, require
+from stream_sba.formats.recordings import split_name
+from stream_sba.formats.series import read_xdf_markers
 from stream_sba.formats.table import read_rows
 from stream_sba.recording import Segment
 
 _TIMIT_RATE = 16_000
+_HTK_RATE = 10_000_000
+_LEAST_HTK_END = 100_000  # 10 ms, or in seconds more than a day
 
 
 def read_annotation(path: Path, tier: str | None = None) -> tuple[Segment, ...]:
     """The labelled segments in order of time. Those with no label or no length are left out."""
+    file, stream = split_name(path)
     with naming(path):
-        suffix = path.suffix.lower()
-        if suffix == ".textgrid":
-            segments = _read_textgrid(path, tier)
-        else:
-            segments = _read_lines(path, _TIMIT_RATE if suffix in (".phn", ".wrd") else 1)
+        match file.suffix.lower():
+            case ".textgrid":
+                segments = _read_textgrid(file, tier)
+            case ".xdf":
+                segments = read_xdf_markers(file, tier, stream)
+            case ".ctm":
+                segments = _read_ctm(file, tier)
+            case ".phn" | ".wrd":
+                segments = _read_lines(file, _TIMIT_RATE)
+            case suffix:
+                segments = _read_lines(file, 1)
+                if suffix == ".lab" and segments[-1].end >= _LEAST_HTK_END:  # other programs' .lab files have seconds
+                    segments = [
+                        Segment(a / _HTK_RATE, b / _HTK_RATE, text.partition(" ")[0]) for a, b, text in segments
+                    ]
     return tuple(sorted(segment for segment in segments if segment.label and segment.end > segment.start))
+
+
+def _read_ctm(path: Path, name: str | None) -> list[Segment]:
+    """A line is a recording's name, its channel, a start, a duration, a label, and maybe a confidence."""
+    found: dict[str, list[Segment]] = {}
+    with reading("a CTM file"):
+        for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+            if (cells := line.split()) and not cells[0].startswith(";;"):
+                require(len(cells) >= 5, f"line {number} has fewer than five fields: is the file cut off?")
+                start, length = float(cells[2]), float(cells[3])
+                require(0 <= start <= start + length < math.inf, f"line {number}: impossible times")
+                found.setdefault(" ".join(cells[:2]), []).append(Segment(start, round(start + length, 6), cells[4]))
+    chosen = [key for key in found if name in (None, key, key.split()[0])]
+    require(len(chosen) == 1, f"it labels {listing(found) or 'nothing'}: name one in the manifest's 'tier' column")
+    return found[chosen[0]]
 
 
 def _read_textgrid(path: Path, name: str | None) -> list[Segment]:

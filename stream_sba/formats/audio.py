@@ -30,5 +30,7 @@ def read_audio(path: Path) -> Recording:
             )
             return Recording(str(path), rows, Input(float(file.samplerate), file.channels), "audio")
     except soundfile.LibsndfileError as error:
-        require(error.code != _UNRECOGNIZED, "not audio, and its name does not end in .c3d, .bvh, .csv or .npy")
+        require(
+            error.code != _UNRECOGNIZED, "not audio, and its name does not end in .c3d, .bvh, .trc, .csv or the like"
+        )
         raise SbaError(f"not audio that can be read, or cut off ({error.error_string.rstrip('.')})") from error

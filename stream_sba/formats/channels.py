@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_sba.errors import SbaError, reading, require
-from stream_sba.formats.table import Row, read_rows
+from stream_sba.formats.table import MISSING, Row, read_rows
 from stream_sba.recording import Input, Recording, as_rows, guess_signal, units_named
 
 _TIME = re.compile(r"(?:t|time|time[ _]?stamp|seconds)[ _]*[(\[]?(s|sec|seconds|ms)?[)\]]?", re.IGNORECASE)
 _COUNTER = re.compile(r"|frame[ _]?(?:#|number|index)?|index|unnamed: 0", re.IGNORECASE)
 _MEASURED = re.compile(r"(.+?) ?[(\[](\w+)[)\]]")  # as in 'LASI.x (mm)'
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _MOST_MISSING = 10  # frames for each one that is there
 _AROUND = 12  # rows on either side of a long step, that show whether frames were dropped
 _GLIMPSE = 0.25  # seconds of a stream, to check a given rate against
@@ -48,7 +47,7 @@ class _Table:
         self._above: list[Row] = []
         above = self._above
         for first in rows:
-            filled = [cell for cell in first.cells if cell.lower() not in _MISSING]
+            filled = [cell for cell in first.cells if cell.lower() not in MISSING]
             if 2 * sum(map(first.is_number, filled)) > len(filled):
                 break
             if filled:
@@ -72,7 +71,7 @@ class _Table:
 
     def _number(self, row: Row, column: int) -> float:
         try:
-            return math.nan if row.cells[column].lower() in _MISSING else row.number(row.cells[column])
+            return row.numbers([row.cells[column]])[0]
         except SbaError as error:
             self._texts.setdefault(column, error)
             return math.nan
@@ -116,7 +115,7 @@ def read_csv(path: Path, rate: float | None) -> Recording:
     columns, channels, units, clock, unit = table.layout(values)
     if clock is not None:
         values = values[~np.isnan(values).all(axis=1)]
-        rate, values = _on_the_clock(values, values[:, clock], unit, rate)
+        rate, values = on_the_clock(values, values[:, clock], unit, rate)
     if rate is None:
         raise SbaError(_NO_RATE)
     source, rows = Input.of(rate, channels, units), as_rows(values[:, columns], audio=False)
@@ -138,7 +137,7 @@ def stream_csv(
             if row[clock] - head[0][clock] >= ticks * (1 if rate is None else _GLIMPSE):
                 break
         times = np.array(head)[:, clock]
-        found = _on_the_clock(times[:, None], times, unit, rate)[0]
+        found = on_the_clock(times[:, None], times, unit, rate)[0]
         if rate is not None and found is not None:
             require(abs(rate / found - 1) < 0.1, f"its times show a rate near {found:.0f} Hz, not {rate:g}")
         clock = clock if _usual_step(times, unit) else None
@@ -178,7 +177,7 @@ def _usual_step(times: NDArray[np.float64], unit: str | None) -> float:
     return 0.0 if unit is None and usual >= 1 else usual
 
 
-def _on_the_clock(
+def on_the_clock(
     values: NDArray[np.float64], times: NDArray[np.float64], unit: str | None, given: float | None
 ) -> tuple[float | None, NDArray[np.float64]]:
     """The rate that `times` show, and the rows with NaN for the frames that were dropped between them."""

@@ -3,12 +3,14 @@
 import difflib
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.formats.annotations import read_annotation
+from stream_sba.formats.folders import folder_entries
 from stream_sba.formats.recordings import read_recording, read_recordings
 from stream_sba.formats.table import read_rows
 from stream_sba.progress import Progress, quietly
@@ -20,12 +22,19 @@ COLUMNS = ("file", "label", "annotation", "tier", "signal", "group", "rate", "un
 def read_manifest(
     path: str | os.PathLike[str], signal: Signal | None = None, progress: Progress = quietly
 ) -> Iterator[Recording]:
-    """The labelled recordings, one at a time. `signal` overrules the manifest's column."""
+    """The labelled recordings, one at a time. A folder or a `.ts` file does too. `signal` overrules the manifest's."""
+    file = Path(path)
+    if file.suffix.lower() == ".ts":
+        for recording in read_recordings(path, signal=signal):
+            require(recording.label, f"{path}: its series have no class labels")
+            yield recording
+        return
+    folder, numbers = file if file.is_dir() else file.parent, dict[str, float]()
     with naming(path):
-        entries = _entries(Path(path))
+        entries = [(0, entry, numbers) for entry in folder_entries(file)] if file.is_dir() else _entries(file)
     for done, (line, entry, numbers) in enumerate(entries, 1):
-        with naming(f"{path}, line {line}"):
-            recordings = list(_load(Path(path).parent, entry, numbers, signal))
+        with naming(f"{path}, line {line}") if line else nullcontext():
+            recordings = list(_load(folder, entry, numbers, signal))
         progress("Reading", done, len(entries))
         yield from recordings
 

@@ -10,8 +10,16 @@ from stream_sba.errors import reading, require
 from stream_sba.recording import Input, Recording, as_rows, units_named
 
 
-def _axes(points: Iterable[str]) -> list[str]:
+def axes(points: Iterable[str]) -> list[str]:
     return [f"{point.strip()}.{axis}" for point in points for axis in "xyz"]
+
+
+def without_subject(names: Iterable[str]) -> list[str]:
+    """'Ann:LASI' is 'LASI', so that different people's trials match. A file of several subjects keeps them."""
+    names = [name.strip() for name in names]
+    subjects = {name.partition(":")[0] for name in names if ":" in name}
+    short = [name.partition(":")[2] or name for name in names]
+    return short if len(subjects) == 1 and len(set(short)) == len(set(names)) else names
 
 
 def read_c3d(path: Path) -> Recording:
@@ -29,7 +37,7 @@ def read_c3d(path: Path) -> Recording:
         rate = round(float(reader.point_rate), 4)
     points = np.where(frames[..., 3:4] < 0, np.nan, frames[..., :3])  # a negative residual marks a hidden marker
     rows = as_rows(points, audio=False)
-    channels = _axes(labels) if len(labels) == points.shape[1] else rows.shape[1]
+    channels = axes(without_subject(labels)) if len(labels) == points.shape[1] else rows.shape[1]
     return Recording(str(path), rows, Input.of(rate, channels, units), "points")
 
 
@@ -41,5 +49,5 @@ def read_bvh(path: Path) -> Recording:
         warnings.simplefilter("ignore")  # of its guess at the vertical axis, which is not used
         motion = pybvh.read_bvh_file(path)
         rows = as_rows(motion.joint_positions(), audio=False)
-        source = Input.of(round(1 / motion.frame_time, 2), _axes(motion.joint_names))
+        source = Input.of(round(1 / motion.frame_time, 2), axes(motion.joint_names))
     return Recording(str(path), rows, source, "points")

@@ -9,12 +9,20 @@ from typing import Any
 import numpy as np
 
 from stream_sba.errors import SbaError, listing, naming, require
-from stream_sba.formats.channels import read_csv, read_npy
+from stream_sba.formats.channels import read_npy
+from stream_sba.formats.exports import read_table
 from stream_sba.formats.motion import read_bvh, read_c3d
+from stream_sba.formats.series import read_ts, read_xdf
 from stream_sba.recording import DTYPES, Input, Recording, Signal, as_rows, check_stated, guess_signal
 
-_STREAM = re.compile(r"(.*?\.mcap)#(.+)", re.IGNORECASE | re.DOTALL)
+_STREAM = re.compile(r"(.*?\.(?:mcap|xdf|ts))#(.+)", re.IGNORECASE | re.DOTALL)
 _MCAP = b"\x89MCAP"
+
+
+def split_name(path: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """The file, and the name of any one series in it."""
+    match = _STREAM.fullmatch(os.fspath(path))
+    return (Path(match[1]), match[2].replace(os.sep, "/")) if match else (Path(path), None)
 
 
 def read_recording(path: str | os.PathLike[str], **options: Any) -> Recording:
@@ -34,17 +42,22 @@ def read_recordings(
     units: str | None = None,
     signal: Signal | None = None,
 ) -> list[Recording]:
-    """The options are for files that do not say, and must not contradict one. `FILE.mcap#NAME` is one stream."""
-    file, stream = match.groups() if (match := _STREAM.fullmatch(os.fspath(path))) else (path, None)
-    with naming(file), Path(file).open("rb") as opened:
+    """The options are for files that do not say, and must not contradict one. `FILE#NAME` is one of a file's series."""
+    file, part = split_name(path)
+    with naming(file), file.open("rb") as opened:
         require(start := opened.read(len(_MCAP)), "the file is empty")
-    if stream or start == _MCAP or Path(file).suffix.lower() == ".mcap":
+    if start == _MCAP or file.suffix.lower() == ".mcap":
         from stream_sba.formats.takes import read_takes
 
-        found = read_takes(Path(file), stream and stream.replace(os.sep, "/"))
+        found = read_takes(file, part)
+    elif reader := {".ts": read_ts, ".xdf": read_xdf}.get(file.suffix.lower()):
+        with naming(file):
+            every = reader(file, rate)
+            found = [recording for recording in every if part is None or recording.name == f"{file}#{part}"]
+            require(found, f"no series {part!r}; it has {listing(r.name.removeprefix(f'{file}#') for r in every)}")
     else:
         with naming(path):
-            found = [_read(Path(path), rate, channels, dtype, signal)]
+            found = [_read(file, rate, channels, dtype, signal)]
     recordings = []
     for recording in found:
         with naming(name := os.fspath(path) if len(found) == 1 else recording.name):
@@ -60,8 +73,8 @@ def _read(file: Path, rate: float | None, channels: int | None, dtype: str | Non
             return read_c3d(file)
         case ".bvh":
             return read_bvh(file)
-        case ".csv" | ".tsv" | ".txt":
-            return read_csv(file, rate)
+        case ".csv" | ".tsv" | ".txt" | ".trc" | ".mot" | ".sto":
+            return read_table(file, rate)
         case ".npy":
             return read_npy(file, rate, audio=signal == "audio")
         case ".raw" | ".pcm":

@@ -1,6 +1,7 @@
 """Delimited text as people and spreadsheets save it."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from stream_sba.errors import SbaError
 
+MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _SEPARATORS = "\t;, "
 _LINES_TO_JUDGE = 200
 _NUMBERS = re.compile(r'[\s"]*[-+]?\.?\d')
@@ -25,6 +27,13 @@ class Row(NamedTuple):
             return float(cell.replace(",", ".") if self.decimal_comma else cell)
         except ValueError:
             raise SbaError(f"line {self.line}: expected a number, found {cell[:40]!r}") from None
+
+    def numbers(self, cells: list[str]) -> list[float]:
+        """With NaN for those that are missing."""
+        try:
+            return list(map(float, cells))
+        except ValueError:
+            return [math.nan if cell.lower() in MISSING else self.number(cell) for cell in cells]
 
     def is_number(self, cell: str) -> bool:
         try:
