@@ -42,6 +42,7 @@ def train(
     seed: int = Training.seed,
     max_trees: int = Training.max_trees,
     gaussians: int | None = Training.gaussians,
+    background: bool | None = Training.background,
     progress: bool | None = None,
 ) -> Model:
     """Train a model on a manifest, or on arrays with their `labels` and `rate`.
@@ -51,9 +52,10 @@ def train(
     channels, units: the arrays' column names, and the units of points.
     groups: for each array, what must not be split between training and validation.
     signal: "audio", "points" or "channels", where the data does not show it.
+    background: whether the time between timed labels is a class with a null label. By default, if it is distinct.
     progress: whether to draw bars on standard error. By default, if that is a terminal.
     """
-    settings = Training(method, seed, max_trees, gaussians)
+    settings = Training(method, seed, max_trees, gaussians, background)
     require(signal in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {signal!r}")
     with _progress(progress) as report:
         if isinstance(recordings, str | os.PathLike):
@@ -98,6 +100,7 @@ def evaluate(
     *,
     lag: float | None = None,
     window: float | None = None,
+    reject: bool = True,
     report: str | os.PathLike[str] | None = None,
     title: str = "A model",
 ) -> dict[str, float]:
@@ -107,10 +110,10 @@ def evaluate(
     """
     recordings = read_manifest(manifest, "audio" if model.signal == "audio" else None)
     if report is None:
-        return evaluation.evaluate(model, recordings, lag, window)
+        return evaluation.evaluate(model, recordings, lag=lag, window=window, reject=reject)
     _check_report(report)
     loaded = list(recordings)
-    outcomes = [evaluation.judge(model, recording, lag, window) for recording in loaded]
+    outcomes = [evaluation.judge(model, recording, lag=lag, window=window, reject=reject) for recording in loaded]
     _write_report(report, f"{title} on {Path(manifest).name}", Path(manifest), outcomes, model, loaded)
     return evaluation.summarize([outcome.tally for outcome in outcomes])
 
@@ -121,6 +124,7 @@ def cross_validate(
     folds: int = cross_validation.FOLDS,
     lag: float | None = None,
     window: float | None = None,
+    reject: bool = True,
     report: str | os.PathLike[str] | None = None,
     signal: Signal | None = None,
     progress: bool | None = None,
@@ -137,7 +141,7 @@ def cross_validate(
         recordings = list(read_manifest(manifest, signal, bars))
         with naming(manifest):
             for model, held_out in cross_validation.trained_folds(recordings, settings, folds, bars):
-                outcomes += [evaluation.judge(model, recording, lag, window) for recording in held_out]
+                outcomes += [evaluation.judge(model, r, lag=lag, window=window, reject=reject) for r in held_out]
     if report is not None:
         remark = "Each was tested by a model trained without its group. Features and diagnostics are the last fold's."
         title = f"Cross-validation of {Path(manifest).name}"

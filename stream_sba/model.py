@@ -17,6 +17,7 @@ from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.recursions import class_log_likelihoods
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
+from stream_sba.likeness import Likeness, compare
 from stream_sba.observations import Observations, OnScores
 from stream_sba.recording import Input, as_rows
 
@@ -32,17 +33,20 @@ class Decoding:
     lag: float  # seconds from the end of a segment to its final event, beyond the features' look-ahead
     scale: float  # of the scores: frames overlap, so each is worth less than an independent observation
     penalty: float = 0.0  # in logs, for each new segment
+    calibration: tuple[float, float] = (1.0, 0.0)  # slope and offset, on the log odds of a timed label's confidence
 
     def __post_init__(self) -> None:
         require(0 <= self.lag <= MAX_LAG_SECONDS, f"the lag must be 0 to {MAX_LAG_SECONDS:g} seconds, not {self.lag:g}")
         require(0 < self.scale <= 10 and abs(self.penalty) <= 50, "impossible decoding weights")
+        require(len(self.calibration) == 2 and np.isfinite(self.calibration).all(), "impossible calibration")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Rows pass through `front` and `pool` to become features, which `observations` scores for every state.
 
-    A model of timed labels has an `ngram`. One with a label per recording has none.
+    A model of timed labels has an `ngram`. One with a label per recording has none. Classes past the last of `labels`
+    have a null label: a background that was trained like any other, and then one state for what `likeness` rejects.
     """
 
     labels: tuple[str, ...]
@@ -53,16 +57,20 @@ class Model:
     ngram: NGram | None
     decoding: Decoding
     training: dict[str, Any] = field(default_factory=dict)  # how it was made, for people to read
+    likeness: Likeness | None = None
 
     def __post_init__(self) -> None:
         """Kernels check no bounds, so the parts must fit before a kernel sees them."""
         count = len(self.labels)
         require(1 <= count <= MAX_LABELS and len(set(self.labels)) == count, "impossible labels")
         require(self.front.width == len(self.pool.centre), "the features do not fit the front end")
-        require(self.observations.width == len(self.pool.features), "the scores do not fit the features")
-        require(self.observations.states == self.topology.states, "the scores do not fit the states")
-        require(self.topology.classes == count, "the states do not fit the labels")
-        require(self.ngram is None or self.ngram.successors.shape[1] == count, "the n-gram does not fit the labels")
+        likeness, states, classes = self.likeness, self.observations.states, self.topology.classes
+        width = self.observations.width + (likeness.width if likeness else 0)
+        require(width == len(self.pool.features), "the scores do not fit the features")
+        require(states + (self.timed and bool(likeness)) == self.topology.states, "the scores do not fit the states")
+        require(not likeness or len(likeness.standing) in (0, states), "the prototypes do not fit the states")
+        require(count <= classes <= count + 2 * self.timed, "the states do not fit the labels")
+        require(self.ngram is None or self.ngram.successors.shape[1] == classes, "the n-gram does not fit the labels")
 
     def __repr__(self) -> str:
         kind = "timed" if self.timed else "whole-recording"
@@ -75,6 +83,23 @@ class Model:
     @property
     def signal(self) -> str:
         return self.front.signal
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """The label of each class. The last is None, which is also the name of class -1."""
+        return *self.labels, None, None
+
+    def observed(self, features: Array) -> Array:
+        """The part of the pool's features that `observations` reads."""
+        return np.ascontiguousarray(features[:, : self.observations.width])
+
+    def score(self, features: Array) -> Array:
+        """The scores (n, states) of the pool's features. With a `likeness`, the last column is as `compare` says."""
+        scores = self.observations.score(self.observed(features))
+        if self.likeness:
+            scores = np.column_stack([scores, np.zeros(len(scores), np.float32)])
+            compare(features, self.likeness.arguments(timed=self.timed), scores)
+        return scores
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
@@ -100,7 +125,7 @@ class Model:
             scores = self.observations.exact(np.array(frames, np.float64, order="C").reshape(rows.shape))
         else:
             scores = Scorer(self, source).whole(rows)
-        return class_log_likelihoods(self.topology, scores)
+        return class_log_likelihoods(self.topology, scores)[: len(self.labels)]
 
     def features(
         self,
@@ -113,7 +138,7 @@ class Model:
         """What the model's Gaussians see of one whole sequence, or without Gaussians its trees or stumps: (n, d)."""
         source, rows = self._given(frames, rate, channels, units)
         score = self.observations.space.project if isinstance(self.observations, OnScores) else np.asarray
-        return Scorer(self, source, score).whole(rows)
+        return Scorer(self, source, lambda features: score(self.observed(features))).whole(rows)
 
     def _given(
         self, frames: ArrayLike, rate: float | None, channels: int | Sequence[str] | None, units: str | None
@@ -127,16 +152,16 @@ class Scorer:
     """One stream's path from rows to state scores (frames, states), or to what another `score` makes of features."""
 
     def __init__(self, model: Model, source: Input, score: Callable[[Array], Array] | None = None) -> None:
-        self._front, self._pool = model.front.open(source), PoolStream(model.pool)
-        self._score = score or model.observations.score
-        self.rate = self._front.rate
+        self.front, self.pool = model.front.open(source), PoolStream(model.pool)
+        self._score = score or model.score
+        self.rate = self.front.rate
         self.block = round(_BLOCK * source.rate / self.rate)  # rows that are best pushed at once
 
     def push(self, rows: Array) -> Array:
-        return self._score(self._pool.push(self._front.push(rows)))
+        return self._score(self.pool.push(self.front.push(rows)))
 
     def finish(self) -> Array:
-        return self._score(np.concatenate([self._pool.push(self._front.finish()), self._pool.finish()]))
+        return self._score(np.concatenate([self.pool.push(self.front.finish()), self.pool.finish()]))
 
     def whole(self, rows: Array) -> Array:
         blocks = [self.push(rows[at : at + self.block]) for at in range(0, len(rows), self.block)]

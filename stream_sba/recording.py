@@ -58,6 +58,10 @@ def units_named(text: str) -> str | None:
     return word if word in METRES else None
 
 
+def check_axis(up: str | None) -> None:
+    require(up is None or re.fullmatch("[+-]?[xyz]", up.lower()), f"the vertical axis must be x, y or z, not {up!r}")
+
+
 def check_stated(found: Input, rate: float | None, channels: int | None, units: str | None) -> Input:
     """What a user says of some input fills in for what it does not say, and must not contradict the rest."""
     if rate is not None:

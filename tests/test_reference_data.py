@@ -30,6 +30,11 @@ def test_people_are_told_apart_by_their_gait(name, most_wrong, runners):
     assert round(result["segment_error"] * 12) <= most_wrong
 
 
+def test_runners_are_told_from_strangers(runners):
+    for name in "test", "strangers":
+        assert sba.evaluate(runners, DATA / "runners" / f"{name}.csv", window=1)["segment_error"] <= 0.05
+
+
 def expected(pattern):
     """The files in `formats` whose names match, each with its stated facts."""
     if not DATA.is_dir():

@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import stream_sba as sba
-from stream_sba.training.settings import METHODS
 
 SETS = ("english", "one-speaker", "lips", "activity", "digits", "runners", "walkers")
 
@@ -35,7 +34,7 @@ def main() -> None:
             for test in ("test", "test-other", "test-timit"):
                 report(f"english/{test}", "bundled", "english", folder / f"{test}.csv", "")
             continue
-        for method in METHODS:
+        for method in "boosted", "hmm":
             with tempfile.TemporaryDirectory() as scratch:
                 model, began = Path(scratch) / "model.sba", time.perf_counter()
                 command = ["train", str(folder / "train.csv"), "-o", str(model), "--method", method]

@@ -55,7 +55,7 @@ MEASURES = ("distance", "margin", "kurtosis", "rayleigh")
 
 def peer_error(column: str, training: list[Recording], test: list[Recording], seed: int) -> float:
     """The setting is chosen with one training speed left out. The HMMs get the features of ours."""
-    job = prepare(training, Training(seed=seed))
+    job = prepare(training, Training(seed=seed), augmented=False)
     pools = methods.pools_of(job)
     pool, length = pools.plain if column == "1-NN DTW" else pools.core(job.training, job.rng), round(job.front.rate)
     spread = np.concatenate([pool.compute(example.frames) for example in job.training]).std(axis=0, dtype=float)
@@ -88,7 +88,7 @@ def cell(data: Path, name: str, column: str, seed: int) -> dict[str, float]:
             runs.append({"error": peer_error(column, training, test, seed)})
             continue
         model = train(training, Training(seed=seed, **OURS[column]))
-        runs.append({"error": evaluate(model, test, window=1 if name == GAIT else None)["segment_error"]})
+        runs.append({"error": evaluate(model, test, window=1 if name == GAIT else None, reject=False)["segment_error"]})
         runs[-1] |= diagnose(model, test) if column in DIAGNOSED else {}
     result = {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
     print(name, column, seed, result, file=sys.stderr, flush=True)
@@ -120,7 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=list(COLUMNS), choices=list(COLUMNS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     os.environ.update(dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     cells = [(name, column) for name in arguments.sets for column in COLUMNS[name]]

@@ -135,8 +135,6 @@ def through_each_interface(data: Path, recordings: list[Recording], peer: float,
     finally:
         server.terminate()
         server.wait()
-    cost = seconds_of(lambda: list(ours(gait, [list(trial.rows)], trial.input.rate))) / len(trial.rows)
-    print(f"\nPushing one frame of 16 markers from Python takes {cost * 1e6:.1f} µs.")
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ class Corpus:
         )
 
     def task(self) -> Task:
-        hmms = self.segments.fit_hmms(4, quietly, timed=True)
+        hmms = self.segments.fit_hmms(4, quietly, "timed")
         aligned = Aligned(self.training, self.segments.label_states(hmms))
         pool = self.pools.wide(*aligned, self.rng, quietly)
         edges = bin_edges(draw(pool, aligned, 16_384, None, self.rng)[0].T)
@@ -213,9 +213,9 @@ def boosters(corpus: Corpus, workers: ProcessPoolExecutor, scratch: Path) -> Non
 
 def our_hmms(data: Path) -> tuple[float, float]:
     corpus = Corpus(data)
-    corpus.segments.fit_hmms(1, quietly, timed=True)  # loads the kernels
+    corpus.segments.fit_hmms(1, quietly, "timed")  # loads the kernels
     began = time.process_time()
-    hmms = corpus.segments.fit_hmms(GAUSSIANS, quietly, timed=True)
+    hmms = corpus.segments.fit_hmms(GAUSSIANS, quietly, "timed")
     seconds, test = time.process_time() - began, corpus.joined(corpus.test, corpus.core.compute)
     topology = Topology.of([hmm.chain for hmm in hmms])
     scores = np.float32(SCALE) * Mixtures.join([hmm.mixtures for hmm in hmms]).score(test.rows)

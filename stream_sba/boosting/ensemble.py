@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -64,8 +65,8 @@ class Ensemble:
         return out
 
     @cached_property
-    def _table(self) -> Array:
-        return padded(self.leaves, LANES, np.int8)
+    def arguments(self) -> tuple[Any, ...]:
+        return self.features, self.thresholds, padded(self.leaves, LANES, np.int8), float(self.step), self.states
 
     def score(self, features: Array) -> Array:
         """Scores (n, states) of float32 `features` (n, width): log-likelihoods, up to a constant for each frame.
@@ -73,10 +74,8 @@ class Ensemble:
         Boosting starts from the log state priors, so the leaves alone sum to the log posterior less the log prior.
         A blank frame scores 0 in every state.
         """
-        table = self._table
         out = np.empty((len(features), self.leaves.shape[2]), np.float32)
-        places, sums = np.empty(len(table), np.uint32), np.empty(table.shape[2], np.int16)
-        _score(features, self.features, self.thresholds, table, self.step, places, sums, out)
+        ensemble_scores(features, self.arguments, out)
         return out
 
 
@@ -95,11 +94,11 @@ def add_leaves(table: Array, places: Array, sums: Array) -> None:
 
 
 @kernel
-def _score(
-    rows: Array, features: Array, thresholds: Array, table: Array, step: float, places: Array, sums: Array, out: Array
-) -> None:
+def ensemble_scores(rows: Array, arguments: tuple[Any, ...], out: Array) -> None:
     """One level of all trees at a time, which has no branches and reads `features` and `thresholds` in order."""
+    features, thresholds, table, step, states = arguments
     depth, trees = features.shape
+    places, sums = np.empty(trees, np.uint32), np.empty(table.shape[2], np.int16)
     for t in range(len(rows)):
         row = rows[t]
         sums[:] = 0
@@ -110,5 +109,5 @@ def _score(
                 for tree in range(trees):
                     places[tree] = 2 * places[tree] + (row[features[level, tree]] > thresholds[level, tree])
             add_leaves(table, places, sums)
-        for state in range(out.shape[1]):
+        for state in range(states):
             out[t, state] = sums[state] * step

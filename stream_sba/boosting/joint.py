@@ -14,7 +14,7 @@ from stream_sba.simd import fill, floats, larger, load, store, total
 _PART = 8192  # rows for one task. Fixed, so that sums, and so the model, do not depend on the number of cores.
 _FLOATS = 16  # in a vector
 _TILE = 1024  # rows that take their pending trees together
-_STEP = 1 / 16  # leaves are whole multiples of this. Later trees mend the rounding, and the many zeros compress well.
+STEP = 1 / 16  # leaves are whole multiples of this. Later trees mend the rounding, and the many zeros compress well.
 _LARGEST = 8  # in steps
 _LEARNING_RATE = 0.3
 _DAMPING = 10.0  # added to a leaf's curvature
@@ -32,6 +32,7 @@ class Frames(NamedTuple):
 
     bins: Array
     states: Array
+    handicaps: Array | None = None  # (states, n) uint8: scores start this many steps below 0
 
 
 class Booster:
@@ -75,7 +76,7 @@ class Booster:
     def scores(self, parts: list["_Part"]) -> Array:
         """The scores (n, states) of followed frames under the trees so far."""
         on_all_cores(self._catch_up, parts)
-        return np.asarray(np.concatenate([part.sums[:, : self._states] for part in parts]) * np.float32(_STEP))
+        return np.asarray(np.concatenate([part.sums[:, : self._states] for part in parts]) * np.float32(STEP))
 
     def add_tree(self) -> None:
         rng, width = self._rng, len(self._priors)
@@ -105,14 +106,14 @@ class Booster:
 
         gradient, curvature = np.sum(on_all_cores(derivatives, block), axis=0)
         newton = _LEARNING_RATE * gradient / (curvature + _DAMPING)
-        self._table[self.trees] = np.clip(np.rint(newton / _STEP), -_LARGEST, _LARGEST)
+        self._table[self.trees] = np.clip(np.rint(newton / STEP), -_LARGEST, _LARGEST)
         self._features[self.trees], self._splits[self.trees] = features, splits
         self.trees += 1
 
     def ensemble(self, edges: Array, trees: int) -> Ensemble:
         """The first `trees`, with bins turned back into thresholds."""
         features, splits = self._features[:trees].T.copy(), self._splits[:trees].T.copy()
-        return Ensemble(features, edges[features, splits], self._table[:trees, :, : self._states].copy(), _STEP)
+        return Ensemble(features, edges[features, splits], self._table[:trees, :, : self._states].copy(), STEP)
 
 
 class _Part:
@@ -121,6 +122,8 @@ class _Part:
     def __init__(self, frames: Frames, start: int, stop: int, width: int) -> None:
         self.bins, self.start, self.states = frames.bins, int(start), frames.states[start:stop]
         self.sums = aligned((stop - start, width), np.int16)
+        if frames.handicaps is not None:
+            self.sums[:, : len(frames.handicaps)] -= frames.handicaps[:, start:stop].T
         self.trees = 0
 
 
@@ -150,7 +153,7 @@ def _odds(sums: Array, i: int, priors: Array, out: Array) -> np.float32:
     one, half, sixth = fill(np.float32(1), _FLOATS), fill(np.float32(1 / 2), _FLOATS), fill(np.float32(1 / 6), _FLOATS)
     top, mass = fill(np.float32(peak), _FLOATS), fill(np.float32(0), _FLOATS)
     for k in range(0, width, _FLOATS):
-        x = (floats(load(sums, i * width + k, _FLOATS)) - top) * fill(np.float32(_STEP), _FLOATS)
+        x = (floats(load(sums, i * width + k, _FLOATS)) - top) * fill(np.float32(STEP), _FLOATS)
         y = larger(x + load(priors, k, _FLOATS), fill(np.float32(-40), _FLOATS)) * fill(np.float32(1 / 128), _FLOATS)
         y = one + y * (one + y * (half + y * sixth))
         for _ in range(7):

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_sba.recording import DTYPES, SIGNALS
+from stream_sba.recording import DTYPES, SIGNALS, check_axis
 from stream_sba.training.settings import METHODS, Training
 from stream_sba.wire.protocol import FRAMES, LABELS
 
@@ -40,7 +40,18 @@ def _gathered(name: str, keys: tuple[str, ...], *options: Decorator) -> Decorato
 frames_option = click.option("--frames", default=FRAMES, metavar="ENDPOINT", help="Where the server takes frames.")
 labels_option = click.option("--labels", default=LABELS, metavar="ENDPOINT", help="Where the server publishes labels.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what exists under the same name.")
-units_option = click.option("--units", metavar="U", help="Of points, for input that does not say: m, cm, mm or in.")
+units_option = _together(
+    click.option(
+        "--units", metavar="U", help="Of points: m, cm, mm or in. By default, from the input or the body's size."
+    ),
+    click.option(
+        "--up",
+        metavar="AXIS",
+        expose_value=False,
+        callback=lambda _, __, up: check_axis(up),
+        help="The vertical axis. No feature depends on it.",
+    ),
+)
 format_option = click.option(
     "--format",
     "form",
@@ -62,16 +73,24 @@ input_options = _gathered(
 )
 training_options = _gathered(
     "training",
-    ("method", "signal", "seed", "max_trees", "gaussians"),
+    ("method", "signal", "seed", "max_trees", "gaussians", "background"),
     click.option("--method", type=click.Choice(METHODS), help=f"By default, {Training.method}. 'hmm' is the baseline."),
     click.option("--signal", type=click.Choice(SIGNALS), help="By default, from the manifest or the files."),
     click.option("--seed", type=int, metavar="N", help="The same seed gives the same model."),
     click.option("--max-trees", type=int, metavar="N", help=f"{Training.max_trees} by default. Fewer are faster."),
     click.option("--gaussians", type=int, metavar="N", help="In each state. By default, validation chooses."),
+    click.option(
+        "--background/--no-background",
+        default=None,
+        help="Learn unlabelled time as a null label. By default, where it differs from the labels.",
+    ),
 )
 decoding_options = _gathered(
     "decoding",
-    ("lag", "window"),
+    ("lag", "window", "reject"),
     click.option("--lag", type=float, metavar="SECONDS", help="Wait this long before a segment is final."),
     click.option("--window", type=float, metavar="SECONDS", help="One label for each window (one-label models)."),
+    click.option(
+        "--reject/--no-reject", default=None, help="By default, input that is none of the classes gets no label."
+    ),
 )

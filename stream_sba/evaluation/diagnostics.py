@@ -34,7 +34,7 @@ def diagnose(model: Model, recordings: Sequence[Recording]) -> dict[str, float]:
     for recording in recordings:
         scorer = Scorer(model, recording.input, np.asarray)
         features = scorer.whole(recording.rows)
-        scores = model.observations.score(features)
+        scores, features = model.score(features), model.observed(features)
         points = features if isinstance(stage, Mixtures | Gaussians) else stage.score(features)
         for segment in fold(recording.truth, model.labels):
             span = np.arange(*segment.frames(scorer.rate, len(scores)))
@@ -42,7 +42,9 @@ def diagnose(model: Model, recordings: Sequence[Recording]) -> dict[str, float]:
             if segment.label not in model.labels or is_silence(segment.label) or not len(span):
                 continue
             c = model.labels.index(segment.label)
-            by_class[c].append((class_log_likelihoods(topology, scores[span]) / len(span), len(span)))
+            by_class[c].append(
+                (class_log_likelihoods(topology, scores[span])[: len(model.labels)] / len(span), len(span))
+            )
             (a, b), path = topology.first[c : c + 2], np.full(len(span), -1)
             start, transitions, end = topology.chain(c)
             viterbi(start, transitions, end, scores[span, a:b].copy(), path)
@@ -94,7 +96,7 @@ def before_boosting(model: Model, recordings: Sequence[Recording]) -> dict[str, 
     """The same for HMMs of one Gaussian. A model does not keep its first HMMs, so these are fitted to `recordings`."""
     folded = [r if r.label else replace(r, segments=tuple(fold(r.segments or (), model.labels))) for r in recordings]
     try:
-        plain = methods.hmm(prepare(folded, Training("hmm", gaussians=1), augmented=False)).model
+        plain = methods.hmm(prepare(folded, Training("hmm", gaussians=1, background=False), augmented=False)).model
     except SbaError:  # what can be scored cannot always be trained on, as when it has just one label
         return None
     return diagnose(plain, folded)

@@ -50,16 +50,20 @@ def tally_decision(label: str | None, truth: Segment, known: Sequence[str]) -> T
     return Tally(1, wrong, int(label is None), 1, wrong, seconds, wrong * seconds)
 
 
-def classify_segments(model: Model, scores: Array, rate: float, truth: Sequence[Segment]) -> list[Decision]:
+def classify_segments(
+    model: Model, scores: Array, rate: float, truth: Sequence[Segment], reject: bool = True
+) -> list[Decision]:
     """Classify each segment but silence by itself, from its frames' `scores` and how common each class is."""
     assert model.ngram
-    priors = np.where(list(map(is_silence, model.labels)), -np.inf, np.log(model.ngram.probabilities[0]))
+    names = model.names[: model.topology.classes]
+    candidates = [reject if name is None else not is_silence(name) for name in names]
+    priors = np.where(candidates, np.log(model.ngram.probabilities[0]), -np.inf)
     decisions = []
     for segment in truth:
         if not is_silence(segment.label):
             frames = scores[slice(*segment.frames(rate, len(scores)))] * np.float32(model.decoding.scale)
             best = (class_log_likelihoods(model.topology, frames) + priors).argmax()
-            decisions.append((segment.label, model.labels[best] if frames.any() else None))
+            decisions.append((segment.label, names[best] if frames.any() else None))
     return decisions
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stream_sba.errors import naming, require
 from stream_sba.evaluation.errors import (
@@ -32,10 +32,8 @@ class Outcome(NamedTuple):
     tally: Tally
 
 
-def evaluate(
-    model: Model, recordings: Iterable[Recording], lag: float | None = None, window: float | None = None
-) -> dict[str, float]:
-    return summarize([judge(model, recording, lag, window).tally for recording in recordings])
+def evaluate(model: Model, recordings: Iterable[Recording], **decoding: Any) -> dict[str, float]:
+    return summarize([judge(model, recording, **decoding).tally for recording in recordings])
 
 
 def summarize(tallies: Sequence[Tally]) -> dict[str, float]:
@@ -46,19 +44,23 @@ def summarize(tallies: Sequence[Tally]) -> dict[str, float]:
     return total.rates() | counts
 
 
-def judge(model: Model, recording: Recording, lag: float | None = None, window: float | None = None) -> Outcome:
+def judge(
+    model: Model, recording: Recording, *, lag: float | None = None, window: float | None = None, reject: bool = True
+) -> Outcome:
     needed = "timed labels, in an 'annotation'" if model.timed else "one label per recording, in a 'label'"
     with naming(recording.name):
         require(model.timed == (recording.label is None), f"this model is scored against {needed} column")
         truth, known = fold(recording.truth, model.labels), model.labels
         if model.timed:
             scorer = Scorer(model, recording.input)
-            decisions = classify_segments(model, scorer.whole(recording.rows), scorer.rate, truth)
-            events = recognize(model, recording, lag, window)
+            decisions = classify_segments(model, scorer.whole(recording.rows), scorer.rate, truth, reject)
+            events = recognize(model, recording, lag=lag, window=window, reject=reject)
             tally = tally_segments(decisions, known) + tally_decoding(events, truth, known)
         else:
             unbroken = replace(recording, gaps=())  # a long gap would end the decision, and not just be missing rows
-            events = recognize(model, unbroken, lag, recording.seconds if window is None else window)
+            events = recognize(
+                model, unbroken, lag=lag, window=recording.seconds if window is None else window, reject=reject
+            )
             decisions = [(truth[0].label, event.label) for event in events]
             tally = sum(
                 (tally_decision(e.label, Segment(e.start, e.end, truth[0].label), known) for e in events), Tally()

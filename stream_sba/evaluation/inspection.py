@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from stream_sba.features.audio import Audio
-from stream_sba.features.pool import CURVE, MEAN, SLOPE, SPREAD, VALUE
+from stream_sba.features.points import ANGLE, DISTANCE, POSITION
+from stream_sba.features.pool import BAND, CURVE, DRIFT, MEAN, MISMATCH, RAW, SLOPE, SPREAD, VALUE
 from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.observations import OnScores, first_stage
@@ -13,6 +14,14 @@ from stream_sba.observations import OnScores, first_stage
 _CHANGES = {
     False: {VALUE: "", SLOPE: ", velocity", CURVE: ", acceleration"},
     True: {VALUE: "", SLOPE: ", slope", CURVE: ", curvature"},  # of audio
+}
+_HEAD_START = 0.5  # of the shares, where there is one: it is not on the trees' scale
+_RUNNING = {
+    MEAN: "mean over {span:.0f} ms",
+    SPREAD: "spread over {span:.0f} ms",
+    DRIFT: "less its mean over {span:.0f} ms",
+    BAND: "strength at {hertz:.2g} Hz",
+    MISMATCH: "mismatch with {lag:.0f} ms before",
 }
 
 
@@ -22,25 +31,36 @@ def _measurements(model: Model) -> list[str]:
         return ["loudness", "spectral tilt", *(f"cepstrum {i}" for i in range(2, front.width))]
     names = front.input.names
     if front.signal == "channels":
-        return [names[i].replace("_", " ") if names else f"channel {i + 1}" for i in front.pairs[:, 0]]
+        return [names[i].replace("_", " ") if names else f"channel {i + 1}" for i in front.measures[:, 1]]
     points = (
         [name[:-2] for name in names[::3]] if names else [f"point {i + 1}" for i in range(front.input.channels // 3)]
     )
-    return [f"{points[a]} speed" if a == b else f"{points[a]} to {points[b]} distance" for a, b in front.pairs]
+
+    def named(kind: int, a: int, b: int, c: int) -> str:
+        if kind == POSITION:
+            return f"{points[a]} position on body axis {b + 1}"
+        if kind == ANGLE:
+            return f"{points[b]} angle ({points[a]} to {points[c]})"
+        return f"{points[a]} to {points[b]} distance" if kind == DISTANCE else f"{points[a]} speed"
+
+    return [named(*row) for row in front.measures.tolist()]
 
 
 def feature_names(model: Model) -> list[str]:
     """Such as 'left knee, velocity, 50 ms ago'. Times are from the frame that is being labelled."""
     pool, columns, step = model.pool, _measurements(model), 1000 / model.front.rate
     for i, weights in enumerate(pool.projections.T, 1):
-        strength = (weights.reshape(len(pool.taps), -1) ** 2).sum(axis=0)
+        by_tap = weights.reshape(len(pool.taps), -1)
+        strength = ((by_tap @ pool.basis.T if len(pool.basis) else by_tap) ** 2).sum(axis=0)
         leading = " and ".join(columns[pool.inputs[j]] for j in np.argsort(-strength)[:2])
         columns.append(f"blend {i} (led by {leading})")
     names = []
     for kind, column, lag, span in pool.features.tolist():
-        if kind in (MEAN, SPREAD):
-            names.append(f"{columns[column]}, {'mean' if kind == MEAN else 'spread'} over {span * step:.0f} ms")
+        if kind in _RUNNING:
+            how = _RUNNING[kind].format(span=span * step, lag=lag * step, hertz=model.front.rate / max(lag, 1))
+            names.append(f"{columns[column]}, {how}")
             continue
+        kind = VALUE if kind == RAW else kind
         blended = column >= len(pool.centre)  # a blend is laid around the labelled frame already
         ago = round((lag + span * kind / 2 - (0 if blended else pool.lookahead)) * step)
         width = f" over {span * kind * step:.0f} ms" if kind != VALUE else ""
@@ -49,10 +69,16 @@ def feature_names(model: Model) -> list[str]:
     return names
 
 
+def _shares(reliance: Array) -> Array:
+    return np.asarray(reliance / (reliance.sum() or 1))
+
+
 def inspect(model: Model, top: int = 5) -> dict[str, Any]:
     """The model's input, delay and size, and the `top` features of it, of each class and of each state."""
     names, first, source = feature_names(model), model.topology.first, model.front.input
     reliance = first_stage(model.observations).reliance()
+    if model.likeness and len(model.likeness.standing):
+        reliance = np.vstack([_shares(reliance) * (1 - _HEAD_START), _shares(model.likeness.reliance()) * _HEAD_START])
 
     def ranked(weights: Array, count: int = top) -> list[dict[str, Any]]:
         best = [i for i in np.argsort(-weights, kind="stable")[:count] if weights[i] > 0]
@@ -83,7 +109,8 @@ def inspect(model: Model, top: int = 5) -> dict[str, Any]:
         },
         "delay": {"lookahead": round(model.pool.lookahead / model.front.rate, 4), "lag": model.decoding.lag},
         "labels": model.labels,
-        "states": model.topology.states,
+        "rejects": model.likeness is not None or model.topology.classes > len(model.labels),
+        "states": model.observations.states,
         "features": ranked(reliance.sum(axis=1), len(names)),
         "classes": classes,
     }

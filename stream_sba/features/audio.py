@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from stream_sba.errors import naming, require
 from stream_sba.features.linear import LANES, multiply
-from stream_sba.features.spectrum import BANDS, HIGHEST_HZ, Filterbank, band_energies, filterbank, workspace
+from stream_sba.features.spectrum import BANDS, HIGHEST_HZ, band_energies, filterbank, workspace
 from stream_sba.kernel import Array, kernel, padded, round_up
 from stream_sba.recording import MIN_AUDIO_RATE, Input, Recording
 
@@ -79,25 +80,22 @@ class AudioStream:
     rate: float = FRAME_RATE
 
     def __init__(self, audio: Audio, rate: float, trust: float) -> None:
-        self._hop = rate / FRAME_RATE
-        self._trust = float(trust)
-        self._bank = filterbank(rate, min(HIGHEST_HZ, 0.475 * audio.input.rate))
-        self._window = np.zeros(len(self._bank.window), np.float32)
-        self._rows = workspace(self._bank)
-        self._scratch = np.zeros((4, round_up(max(256, 2 * self._rows.shape[1]), LANES)), np.float32)
+        self.hop = rate / FRAME_RATE
+        bank = filterbank(rate, min(HIGHEST_HZ, 0.475 * audio.input.rate))
+        self._window = np.zeros(len(bank.window), np.float32)
+        rows = workspace(bank)
+        scratch = np.zeros((4, round_up(max(256, 2 * rows.shape[1]), LANES)), np.float32)
         self.state = np.zeros(_COLOUR + BANDS)
         self.state[_FLOOR], self.state[_LEVEL], self.state[_COLOUR:] = np.inf, audio.level, audio.colour
+        self.arguments = self.hop, float(trust), bank, _COSINES, self._window, rows, scratch, self.state
 
     def push(self, rows: Array) -> Array:
-        out = np.empty((int(len(rows) / self._hop) + 2, CEPSTRA), np.float32)
-        count = _frames(
-            rows, self._hop, self._trust, self._bank, _COSINES, self._window, self._rows, self._scratch, self.state, out
-        )
-        return out[:count]
+        out = np.empty((int(len(rows) / self.hop) + 2, CEPSTRA), np.float32)
+        return out[: audio_frames(rows, self.arguments, out)]
 
     def finish(self) -> Array:
         """The frames whose windows reach past the last sample."""
-        owed = round(self.state[_SAMPLES] / self._hop) - int(self.state[_FRAMES])
+        owed = round(self.state[_SAMPLES] / self.hop) - int(self.state[_FRAMES])
         return self.push(np.full((len(self._window), 1), np.nan, np.float32))[: max(0, owed)]
 
 
@@ -127,22 +125,12 @@ def _normalize(bands: Array, trust: float, state: Array) -> None:
 
 
 @kernel
-def _frames(
-    samples: Array,
-    hop: float,
-    trust: float,
-    bank: Filterbank,
-    cosines: Array,
-    window: Array,
-    rows: Array,
-    scratch: Array,
-    state: Array,
-    out: Array,
-) -> int:
+def audio_frames(samples: Array, arguments: tuple[Any, ...], out: Array) -> int:
     """Mix `samples` (n, channels) into `window`, and write a row of `out` each time it fills. Returns their count.
 
     A missing sample repeats the one before it, which makes silence without a click.
     """
+    hop, trust, bank, cosines, window, rows, scratch, state = arguments
     size, channels = len(window), samples.shape[1]
     frame, filled, held = int(state[_FRAMES]), int(state[_FILLED]), np.float32(state[_HELD])
     bands, share = scratch[3], np.float32(1 / channels)

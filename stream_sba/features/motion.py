@@ -1,4 +1,4 @@
-"""The front end for motion and other channels, at their own rate: rows in, one frame of measurements for each out."""
+"""The front end for motion and other channels: rows in, frames of measurements out, at the model's rate."""
 
 import math
 from collections.abc import Sequence
@@ -6,77 +6,106 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_sba.errors import SbaError, listing, require
+from stream_sba.errors import SbaError, listing, naming, require
+from stream_sba.features.points import (
+    CHANNEL,
+    MEASURES,
+    POSITION,
+    choose_measures,
+    likely_scale,
+    measure,
+    size_of,
+    visible,
+)
 from stream_sba.kernel import Array, kernel
 from stream_sba.recording import METRES, RATE_TOLERANCE, Input, Recording, channel_key
 
-_MOST_PAIRS = 512
 LARGEST = 1e15  # a value beyond this is a fault, not a measurement
+MOST_OVERSAMPLING = 4
+_MOST_RESAMPLING = 20  # times faster or slower than the model's rate
+
+_STREAM = np.dtype(
+    [
+        ("rows", "i8"),
+        ("frames", "i8"),
+        ("step", "f8"),
+        ("scale", "f8"),
+        ("size", "f8"),
+        ("mine", "f8"),
+        ("theirs", "f8"),
+    ]
+)
+_LAST, _NEW, _FRAME, _BEFORE = _ROWS = range(4)
 
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """What a model expects of its input, and what it measures there.
-
-    For `channels`, a measurement is the channel `pairs[i, 0]`. For `points` it is the distance between two points,
-    or a point's speed where both are the same point. Neither depends on where a person stands or faces.
-    """
+    """What a model expects of its input, and what it measures there."""
 
     signal: str
     input: Input
-    pairs: Array  # (measurements, 2) int32
+    measures: Array  # (measurements, 4) int32, as in `points`
+    anchors: tuple[int, ...] = ()  # the three points that fix the body's frame
+    size: float = 0.0  # of the body, which tells the units of input that does not state them
+    oversampling: int = 1  # frames for each row at the usual rate: more give short labels enough for their states
 
     def __post_init__(self) -> None:
         require(self.signal in ("points", "channels"), f"unknown signal {self.signal!r}")
-        require(self.pairs.dtype == np.int32 and self.pairs.shape[1:] == (2,) and len(self.pairs), "no measurements")
-        count = self.input.channels // self._axes
-        require(self.pairs.min() >= 0 and self.pairs.max() < count, "measurements of channels that do not exist")
-
-    @property
-    def _axes(self) -> int:
-        return 3 if self.signal == "points" else 1
+        require(self.oversampling in range(1, MOST_OVERSAMPLING + 1), "impossible oversampling")
+        table, points = self.measures, self.signal == "points"
+        require(table.dtype == np.int32 and table.shape[1:] == (4,) and len(table), "no measurements")
+        require(np.isin(table[:, 0], MEASURES[1:] if points else CHANNEL).all(), "unknown measurements")
+        require(self.input.channels % 3 == 0 or not points, "points need 3 columns each")
+        indices, count = np.append(table[:, 1:], self.anchors), self.input.channels // (3 if points else 1)
+        fitting = len(self.anchors) in (0, 3) and (table[table[:, 0] == POSITION, 2] < 3).all() and self.size >= 0
+        require(fitting and indices.min() >= 0 and indices.max() < count, "measurements of channels that do not exist")
 
     @property
     def rate(self) -> float:
-        return self.input.rate
+        return self.input.rate * self.oversampling
 
     @property
     def width(self) -> int:
-        return len(self.pairs)
+        return len(self.measures)
 
     @classmethod
     def of_channels(cls, source: Input) -> "Motion":
-        return cls("channels", source, np.repeat(np.arange(source.channels, dtype=np.int32), 2).reshape(-1, 2))
+        return cls("channels", source, np.array([(CHANNEL, a, 0, 0) for a in range(source.channels)], np.int32))
 
     @classmethod
     def fit(cls, recordings: Sequence[Recording], rng: np.random.Generator) -> "Motion":
+        """It takes the channels that all recordings have, in the first one's units and at the median rate."""
         first = recordings[0]
-        source = first.input
+        source = replace(first.input, rate=sorted(r.input.rate for r in recordings)[(len(recordings) - 1) // 2])
         if source.names:
             everywhere = set.intersection(*(set(map(channel_key, r.input.names)) for r in recordings if r.input.names))
             shared = [name for name in source.names if channel_key(name) in everywhere]
             if 2 * len(shared) > source.channels:  # otherwise some file is a stray, and `open` will say which
                 source = Input.of(source.rate, shared, source.units)
+        plain = cls.of_channels(source)
         if first.signal == "channels":
-            return cls.of_channels(source)
+            return plain
         require(source.channels % 3 == 0, f"{first.name}: points need 3 columns each, but there are {source.channels}")
-        points = np.arange(source.channels // 3)
-        pairs = np.transpose(np.triu_indices(len(points), 1))
-        pairs = pairs[np.sort(rng.permutation(len(pairs))[:_MOST_PAIRS])]
-        return cls("points", source, np.concatenate([pairs, np.stack([points, points], 1)]).astype(np.int32))
+        takes = []
+        for recording in recordings:
+            with naming(recording.name):
+                rows = recording.rows[:: 1 + len(recording.rows) * len(recordings) // 200_000]
+                require(len(rows), "too short")
+                takes.append(visible(rows[:, plain._columns(recording.input)]))
+        sizes = ([size_of(row.ravel()) for row in take[:: 1 + len(take) // 50]] for take in takes)
+        size = next((float(np.median(list(filter(None, found)))) for found in sizes if any(found)), 0.0)
+        return cls("points", source, *choose_measures(takes, rng), size)
 
     def keeping(self, columns: Array) -> "Motion":
-        return replace(self, pairs=self.pairs[columns])
+        return replace(self, measures=self.measures[columns])
 
     def open(self, source: Input) -> "MotionStream":
         require(
-            abs(source.rate / self.rate - 1) <= RATE_TOLERANCE,
-            f"the model takes {self.signal} at {self.rate:g} Hz, but the input is at {source.rate:g} Hz",
+            1 / _MOST_RESAMPLING <= source.rate / self.input.rate <= _MOST_RESAMPLING,
+            f"the model takes {self.signal} at {self.input.rate:g} Hz, give or take a factor of {_MOST_RESAMPLING}, "
+            f"but the input is at {source.rate:g} Hz",
         )
-        columns = self._columns(source)[: self.input.channels // self._axes * self._axes].reshape(-1, self._axes)
-        mine, theirs = self.input.units, source.units
-        scale = METRES[theirs] / METRES[mine] if mine and theirs and self.signal == "points" else 1.0
-        return MotionStream(np.ascontiguousarray(columns[self.pairs]), scale, source.rate)
+        return MotionStream(self, source, self._columns(source))
 
     def _columns(self, source: Input) -> Array:
         """Where each of the model's channels is in `source`: by name when both have names, otherwise by position."""
@@ -97,40 +126,60 @@ class Motion:
 
 
 class MotionStream:
-    def __init__(self, columns: Array, scale: float, rate: float) -> None:
-        self.rate = rate
-        self._columns, self._scale = columns, scale
-        self._before = np.full((len(columns), 3), np.nan, np.float32)
+    """Input at another rate is interpolated. Units that either side leaves unsaid come from the first frame's size."""
+
+    def __init__(self, front: Motion, source: Input, columns: Array) -> None:
+        usual = abs(source.rate / front.input.rate - 1) <= RATE_TOLERANCE
+        self.rate = source.rate * front.oversampling if usual else front.rate
+        self.width, self.hop = front.width, source.rate / self.rate
+        mine, theirs = (METRES.get(units or "", 0.0) for units in (front.input.units, source.units))
+        stated = front.signal == "points" and mine and theirs
+        stream = (0, 0, self.hop, theirs / mine if stated else 1.0, 0.0 if stated else front.size, mine, theirs)
+        self.arguments = (
+            *(columns, front.measures, np.array(front.anchors or (0, 0, 0), np.int32)),
+            *(np.full((len(_ROWS), len(columns)), np.nan, np.float32), np.array([stream], _STREAM)),
+        )
 
     def push(self, rows: Array) -> Array:
-        out = np.empty((len(rows), len(self._columns)), np.float32)
-        _measure(rows, self._columns, self._scale, self._before, out)
-        return out
+        out = np.empty((int(len(rows) / self.hop) + 2, self.width), np.float32)
+        return out[: motion_frames(rows, self.arguments, out)]
 
     def finish(self) -> Array:
-        return np.empty((0, len(self._columns)), np.float32)
+        """The frames after the last row, which repeat it."""
+        _, _, _, work, (stream,) = self.arguments
+        owed = round(stream["rows"] / self.hop) - stream["frames"]
+        last = np.zeros((1, self.arguments[0].max() + 1), np.float32)
+        last[0, self.arguments[0]] = work[_NEW]
+        return self.push(last)[: max(0, owed)]
 
 
 @kernel
-def _point(row: Array, columns: Array, i: int, side: int) -> tuple[np.float32, np.float32, np.float32]:
-    x, y, z = row[columns[i, side, 0]], row[columns[i, side, 1]], row[columns[i, side, 2]]
-    return (np.float32(np.nan) if x == 0 and y == 0 and z == 0 else x), y, z
-
-
-@kernel
-def _measure(rows: Array, columns: Array, scale: float, before: Array, out: Array) -> None:
-    """`columns` is (measurements, 2, axes). What rests on a missing value, or on a point at the origin, is NaN."""
+def motion_frames(rows: Array, arguments: tuple[Array, ...], out: Array) -> int:
+    """Returns the number of frames written to `out`."""
+    columns, measures, anchors, work, streams = arguments
+    last, new, frame, before = work[_LAST], work[_NEW], work[_FRAME], work[_BEFORE]
+    stream, count, points = streams[0], 0, measures[0, 0] != CHANNEL
     for t in range(len(rows)):
-        row = rows[t]
         for i in range(len(columns)):
-            if columns.shape[2] == 1:
-                value = row[columns[i, 0, 0]]
-            else:
-                x, y, z = _point(row, columns, i, 0)
-                if columns[i, 0, 0] == columns[i, 1, 0]:
-                    u, v, w = before[i, 0], before[i, 1], before[i, 2]
-                    before[i, 0], before[i, 1], before[i, 2] = x, y, z
-                else:
-                    u, v, w = _point(row, columns, i, 1)
-                value = np.float32(scale) * math.sqrt((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2)
-            out[t, i] = value if abs(value) < LARGEST else np.nan
+            value = rows[t, np.uint32(columns[i])]
+            last[i], new[i] = new[i], value if abs(value) < LARGEST else np.nan
+        for i in range(0, len(new) if points else 0, 3):
+            if math.isnan(new[i] + new[i + 1] + new[i + 2]) or (new[i] == 0 and new[i + 1] == 0 and new[i + 2] == 0):
+                new[i] = new[i + 1] = new[i + 2] = np.nan
+        if stream["size"] > 0 and size_of(new) > 0:
+            stream["scale"] = likely_scale(stream["size"] / size_of(new), stream["mine"], stream["theirs"])
+            stream["size"] = 0
+        while stream["frames"] * stream["step"] < stream["rows"] + 1e-6:
+            back, scale = np.float32(stream["rows"] - stream["frames"] * stream["step"]), np.float32(stream["scale"])
+            for i in range(len(new)):
+                value = new[i] + back * (last[i] - new[i]) if back > 1e-6 else new[i]
+                before[i], frame[i] = frame[i], scale * value
+            if points:
+                measure(frame, before, measures, anchors, out[count])
+            for i in range(len(measures)):
+                value = out[count, i] if points else frame[measures[i, 1]]
+                out[count, i] = value if abs(value) < LARGEST else np.nan
+            stream["frames"] += 1
+            count += 1
+        stream["rows"] += 1
+    return count

@@ -24,6 +24,7 @@ from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
+from stream_sba.likeness import Likeness
 from stream_sba.model import Decoding, Model
 from stream_sba.observations import OnScores, ScoreSpace, Votes
 from stream_sba.recording import Input
@@ -36,7 +37,7 @@ _KEY = "stream-sba"
 _PARTS = {
     part.__name__: part
     for part in (
-        *(Model, Audio, Motion, Input, Pool, Topology, NGram, Decoding),
+        *(Model, Audio, Motion, Input, Pool, Topology, NGram, Decoding, Likeness),
         *(Ensemble, Stumps, Mixtures, Gaussians, ScoreSpace, OnScores, Votes),
     )
 }

@@ -9,6 +9,8 @@ import numpy as np
 from stream_sba.errors import require
 from stream_sba.kernel import Array
 
+_RESTART, _LATE_START = 1e-3, 0.05
+
 
 class Chain(NamedTuple):
     """One class's probabilities: of starting in a state (S,), moving (S, S), and ending in a state (S,)."""
@@ -24,9 +26,18 @@ def left_to_right(states: int) -> Chain:
     return Chain(steps[0], (steps + np.eye(states, k=1)) / 2, steps[-1] / 2)
 
 
-def ergodic(states: int) -> Chain:
-    """Any state may follow any other, for as long as the stream lasts."""
-    return Chain(np.full(states, 1 / states), np.full((states, states), 1 / states), np.ones(states))
+def ergodic(states: int, leaving: float | None = None) -> Chain:
+    """Any state may follow any other: for as long as the stream lasts, or with a chance of `leaving` on each frame."""
+    moves = np.full((states, states), (1 - (leaving or 0)) / states)
+    return Chain(np.full(states, 1 / states), moves, np.full(states, leaving or 1.0))
+
+
+def looped(chain: Chain) -> Chain:
+    """A left-to-right chain for an endless stream, where an example may be cut short, joined late or done again."""
+    states = len(chain.start)
+    moves = chain.transitions + np.outer(chain.end + _RESTART, chain.start)
+    start = (1 - _LATE_START) * chain.start + _LATE_START / states
+    return Chain(start, moves / moves.sum(axis=1, keepdims=True), np.ones(states))
 
 
 def reestimate(chain: Chain, path: Array, bounds: Array) -> Chain:

@@ -1,5 +1,6 @@
 """Rows in, events out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.errors import SbaError, require
 from stream_sba.events import Event
 from stream_sba.kernel import Array
-from stream_sba.model import Model, Scorer
+from stream_sba.model import Decoding, Model, Scorer
+from stream_sba.recognition.fused import Fused
 from stream_sba.recognition.timed import TimedDecoder
 from stream_sba.recognition.whole import WholeDecoder
-from stream_sba.recording import DTYPES, Input, Recording, as_rows
+from stream_sba.recording import DTYPES, Input, Recording, as_rows, check_axis
 
 _LONGEST_BRIDGED_GAP = 1.0  # seconds
 _LONGEST_WINDOW = 86_400.0
@@ -25,9 +28,11 @@ class Recognizer:
     rate: rows a second. Audio needs it; otherwise it defaults to the model's.
     channels: their count or their names. Defaults to the model's, or for audio to that of the first chunk.
     dtype: "float32" or "int16", for chunks that are bytes.
-    units: of points: "m", "cm", "mm" or "in". Defaults to the model's.
+    units: of points: "m", "cm", "mm" or "in". By default they are told from the body's size.
+    up: the vertical axis of points. No feature depends on it, so it may always be left out.
     lag: seconds to wait before a segment is final. Defaults to the model's.
     window: seconds. A one-label model then gives one event for each whole window, from its rows alone.
+    reject: whether input that is none of the classes gets a null label, or the nearest class's.
     """
 
     def __init__(
@@ -38,9 +43,12 @@ class Recognizer:
         channels: int | Sequence[str] | None = None,
         dtype: str = "float32",
         units: str | None = None,
+        up: str | None = None,
         lag: float | None = None,
         window: float | None = None,
+        reject: bool = True,
     ) -> None:
+        check_axis(up)
         self.model = model
         self._audio = model.signal == "audio"
         require(rate is not None or not self._audio, "the model takes audio, so the sample rate must be given")
@@ -52,7 +60,7 @@ class Recognizer:
         self._channels_known = channels is not None or not self._audio
         self._dtype = DTYPES[dtype]
         self._decoding = model.decoding if lag is None else replace(model.decoding, lag=lag)
-        self._names = (*model.labels, None)
+        self._names, self._reject = model.names, bool(reject)
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
         self.frames = 0  # scored so far
         self.restart(0)
@@ -66,7 +74,7 @@ class Recognizer:
     @property
     def probabilities(self) -> Array:
         """Each label's probability now, in the order of `model.labels`. All zeros before the first frame."""
-        return self._decoder.probabilities.astype(np.float32)
+        return self._decoder.probabilities[: len(self.model.labels)].astype(np.float32)
 
     def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Take any number of rows, as (n,), (n, channels) or (n, points, 3), and return the events that they bring."""
@@ -106,11 +114,8 @@ class Recognizer:
         model = self.model
         self.rows = self._origin = row
         self._scorer = Scorer(model, self._input)
-        self._decoder = (
-            TimedDecoder(model.topology, model.ngram, self._decoding, self._scorer.rate)
-            if model.ngram
-            else WholeDecoder(model.topology, self._decoding, self._scorer.rate)
-        )
+        self._decoder = decoder_for(model, self._decoding, self._scorer.rate, self._reject)
+        self._fused = Fused(model, self._scorer, self._decoder) if isinstance(model.observations, Ensemble) else None
 
     def _window_end(self) -> int:
         """Windows lie on a grid from the start of the stream, so that a fractional length does not drift."""
@@ -132,6 +137,10 @@ class Recognizer:
 
     def _advance(self, rows: Array) -> list[Event]:
         self.rows += len(rows)
+        if fused := self._fused:
+            frames, count = fused.push(rows)
+            self.frames += frames
+            return self._events(fused.events[:count]) if count else []
         scores = self._scorer.push(rows)
         self.frames += len(scores)
         found = self._decoder.push(scores)
@@ -153,18 +162,33 @@ class Recognizer:
     def _events(self, found: Array) -> list[Event]:
         origin, rate = self._origin / self._input.rate, self._scorer.rate
         return [
-            Event(self._names[int(k)], round(origin + a / rate, 6), round(origin + b / rate, 6), round(p, 4), final > 0)
+            Event(
+                self._names[int(k)], round(origin + a / rate, 6), round(origin + b / rate, 6), self._sure(p), final > 0
+            )
             for k, a, b, p, final in found.tolist()
         ]
+
+    def _sure(self, confidence: float) -> float:
+        slope, offset = self._decoding.calibration
+        if 0 < confidence < 1:
+            confidence = 0.5 + math.tanh((slope * math.log(confidence / (1 - confidence)) + offset) / 2) / 2
+        return round(confidence, 4)
+
+
+def decoder_for(model: Model, decoding: Decoding, rate: float, reject: bool = True) -> TimedDecoder | WholeDecoder:
+    if model.ngram:
+        classes = model.topology.classes if reject else len(model.labels)
+        return TimedDecoder(model.topology, model.ngram, decoding, rate, classes)
+    return WholeDecoder(model.topology, decoding, rate, reject and model.likeness is not None)
 
 
 def recognizer_for(model: Model, source: Input, **decoding: Any) -> Recognizer:
     return Recognizer(model, source.rate, channels=source.names or source.channels, units=source.units, **decoding)
 
 
-def recognize(model: Model, recording: Recording, lag: float | None = None, window: float | None = None) -> list[Event]:
+def recognize(model: Model, recording: Recording, **decoding: Any) -> list[Event]:
     """The final events of a whole recording, timed from its first row."""
-    recognizer, events = recognizer_for(model, recording.input, lag=lag, window=window), []
+    recognizer, events = recognizer_for(model, recording.input, **decoding), []
     for missing, rows in recording.chunks():
         events += recognizer.skip(missing) + recognizer.push(rows)
     return [event for event in events + recognizer.finish() if event.final]

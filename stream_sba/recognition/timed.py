@@ -1,13 +1,13 @@
 """The decoder for timed labels: class HMMs joined in a loop under an n-gram.
 
 A *token* holds the forward probability of one HMM state after one n-gram history. Where paths meet their
-probabilities add, and the token remembers the segments of the strongest. Once the best token's oldest segment ended
-`lag` frames ago, that segment is final, and the tokens that disagree with it are dropped.
+probabilities add, and the token remembers the segments of the likeliest single path. Once the best token's oldest
+segment ended `lag` frames ago, that segment is final, and the tokens that disagree with it are dropped.
 """
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ _TOKEN = np.dtype(
         ("history", "i4"),
         ("state", "i4"),
         ("mass", "f8"),
+        ("strongest", "f8"),  # the probability of its likeliest path. By mass, a long wait would beat any fresh entry
         ("start", "i8"),  # of the segment that it is in
         ("support", "f8"),  # the probability of that segment's label, summed over its frames
         ("pending", "i8"),
@@ -57,31 +58,33 @@ class _Loop(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _loop(topology: Topology, ngram: NGram) -> _Loop:
+def _loop(topology: Topology, ngram: NGram, classes: int) -> _Loop:
     label = np.repeat(np.arange(topology.classes, dtype=np.uint32), np.diff(topology.first))
-    entries = np.flatnonzero(topology.start).astype(np.uint32)
+    entries = np.flatnonzero(topology.start[: topology.first[classes]]).astype(np.uint32)
     chains = topology.first, topology.start, topology.transitions, topology.end
     return _Loop(label, *chains, entries, ngram.probabilities, ngram.successors)
 
 
 class TimedDecoder:
-    def __init__(self, topology: Topology, ngram: NGram, decoding: Decoding, rate: float) -> None:
-        loop = _loop(topology, ngram)
+    """It enters only the first `classes`."""
+
+    def __init__(self, topology: Topology, ngram: NGram, decoding: Decoding, rate: float, classes: int) -> None:
+        loop = _loop(topology, ngram, classes)
         kept = max(_TOKENS, topology.classes)
         room = kept * (topology.transitions.shape[1] + 1) + len(loop.entries)
         self.probabilities = np.zeros(topology.classes)
         self._label = loop.label
         self._tokens = np.zeros((2, kept), _TOKEN)
         self._stream = np.array([(0, 0, 0, 0, NO_LABEL, 1e-6)], _STREAM)
-        self._arguments = (
-            *(loop, decoding.scale, math.exp(-decoding.penalty), round(decoding.lag * rate)),
+        self.arguments = (
+            *(loop, float(decoding.scale), math.exp(-decoding.penalty), round(decoding.lag * rate)),
             *(self._tokens, np.zeros(room, _CANDIDATE), np.zeros(2 << room.bit_length(), np.uint16)),
             *(np.zeros(topology.states), self._stream, self.probabilities),
         )
 
     def push(self, scores: Array) -> Array:
         out = np.empty((2 * len(scores), EVENT_FIELDS))
-        return out[: _decode(scores, *self._arguments, out)]
+        return out[: decode_timed(scores, self.arguments, out)]
 
     def finish(self) -> Array:
         """The best token's segments that are not final yet."""
@@ -101,30 +104,18 @@ class TimedDecoder:
 
 
 @kernel
-def _decode(
-    scores: Array,
-    loop: _Loop,
-    scale: float,
-    toll: float,
-    lag: int,
-    tokens: Array,
-    candidates: Array,
-    slots: Array,
-    emission: Array,
-    streams: Array,
-    probabilities: Array,
-    out: Array,
-) -> int:
+def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
     """Run the forward recursion over `scores` (n, states). Returns the number of events written to `out`."""
+    loop, scale, toll, lag, tokens, candidates, slots, emission, streams, probabilities = arguments
     stream, count = streams[0], 0
     for t in range(len(scores)):
         row = scores[t]
         peak = least = row[0]
-        for state in range(len(row)):
-            peak, least = max(peak, row[state]), min(least, row[state])
+        for s in range(len(row)):
+            peak, least = max(peak, row[s]), min(least, row[s])
         if peak > least:  # a blank frame is no evidence: time passes, and the tokens stay as they are
-            for state in range(len(row)):
-                emission[state] = math.exp(np.float32(max(scale * (row[state] - peak), _WORST_FRAME)))
+            for s in range(len(row)):
+                emission[s] = math.exp(np.float32(max(scale * (row[s] - peak), _WORST_FRAME)))
             old = tokens[stream["side"], : stream["alive"]]
             stream["side"] = 1 - stream["side"]
             offered = _expand(old, loop, emission, toll, stream["beam"], candidates, slots)
@@ -145,19 +136,20 @@ def _expand(
     label, first, start, transitions, end, entries, probabilities, successors = loop
 
     def offer(count: int, history: int, state: int, mass: float, source: int, enters: bool) -> int:
+        path = mass * tokens[source]["strongest"] / tokens[source]["mass"] if len(tokens) else mass
         slot = (history * 40503 + state * 97) & (len(slots) - 1)
         while slots[slot]:
             other = candidates[slots[slot] - 1]
             if other["history"] == history and other["state"] == state:
                 other["mass"] += mass
-                if mass > other["strongest"]:
-                    other["strongest"], other["source"], other["enters"] = mass, source, enters
+                if path > other["strongest"]:
+                    other["strongest"], other["source"], other["enters"] = path, source, enters
                 return count
             slot = (slot + 1) & (len(slots) - 1)
         if count < len(candidates):
             new = candidates[count]
             new["history"], new["state"], new["source"], new["enters"] = history, state, source, enters
-            new["mass"] = new["strongest"] = mass
+            new["mass"], new["strongest"] = mass, path
             slots[slot] = count + 1
         return count + 1
 
@@ -192,9 +184,9 @@ def _expand(
 def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Array) -> None:
     """Make tokens of the best candidates. The beam narrows until they fit, and widens again while there is room."""
     stream = streams[0]
-    best = 0.0
+    best = strongest = 0.0
     for i in range(len(candidates)):
-        best = max(best, candidates[i]["mass"])
+        best, strongest = max(best, candidates[i]["mass"]), max(strongest, candidates[i]["strongest"])
     beam = max(stream["beam"] / 2, _WIDEST_BEAM)
     while beam < 0.5:
         within = 0
@@ -218,11 +210,8 @@ def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Arr
                 token["pending"] = last + 1
         if candidate["enters"]:
             token["start"], token["support"] = stream["now"], 0.0
-        token["history"], token["state"], token["mass"] = (
-            candidate["history"],
-            candidate["state"],
-            candidate["mass"] / best,
-        )
+        token["history"], token["state"] = candidate["history"], candidate["state"]
+        token["mass"], token["strongest"] = candidate["mass"] / best, max(candidate["strongest"] / strongest, 1e-200)
         alive += 1
     stream["alive"], stream["beam"] = alive, beam
 

@@ -1,6 +1,7 @@
 """Step 3: boosting on the state labels, for as many trees as the validation frames reward."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import numpy as np
 from stream_sba.boosting.adaboost import Rounds, adaboost
 from stream_sba.boosting.binning import bin_edges, bin_rows
 from stream_sba.boosting.ensemble import Ensemble
-from stream_sba.boosting.joint import Booster, Frames
+from stream_sba.boosting.joint import STEP, Booster, Frames
 from stream_sba.boosting.stumps import Stumps
 from stream_sba.features.pool import Pool, PoolStream
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array, on_all_cores
+from stream_sba.likeness import Likeness
 from stream_sba.progress import Progress
 from stream_sba.training.examples import Example
 
@@ -23,6 +25,7 @@ _ADABOOST_CHECKS = (64, 128, 256, 512)
 _FRAMES_FOR_EDGES = 16_384
 _BLOCK = 4096
 _FIRST_CHECK = 100  # trees: fewer lean on too few features, however well they validate
+_FIRST_CHECK_AHEAD = 12  # with a head start, which leans on many
 _CHECK_GROWTH = 1.25
 _PATIENCE = 2  # stop when this many times the best count of trees have brought no gain
 _GAIN = 0.003  # in the validation loss. Less than this is chance, or not worth the trees
@@ -37,6 +40,11 @@ class Aligned(NamedTuple):
     states: Sequence[Array]
 
 
+class Prototypes(NamedTuple):
+    features: Array  # RAW, for the end of a pool
+    likeness: Likeness
+
+
 def jointly(
     pool: Pool,
     topology: Topology,
@@ -45,13 +53,19 @@ def jointly(
     most_trees: int,
     rng: np.random.Generator,
     progress: Progress,
+    head_start: Prototypes | None = None,
 ) -> Ensemble:
     """Grow up to `most_trees` over the whole pool. Without validation examples, grow just that many."""
     edges = bin_edges(draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
-    booster = Booster(Frames(*draw(pool, training, _MOST_FRAMES, edges, rng)), topology.states, most_trees, rng)
-    held_out = Frames(*draw(pool, validation, _MOST_FRAMES, edges, None)) if validation.examples else None
+
+    def frames_of(aligned: Aligned, order: np.random.Generator | None) -> Frames:
+        columns, states = draw(pool, aligned, _MOST_FRAMES, edges, order, head_start)
+        return Frames(columns[: len(edges)], states, columns[len(edges) :] if head_start else None)
+
+    booster = Booster(frames_of(training, rng), topology.states, most_trees, rng)
+    held_out = frames_of(validation, None) if validation.examples else None
     followed = booster.follow(held_out) if held_out else []
-    best, least, check = booster.most_trees, np.inf, _FIRST_CHECK
+    best, least, check = booster.most_trees, np.inf, _FIRST_CHECK_AHEAD if head_start else _FIRST_CHECK
     while booster.trees < booster.most_trees:
         booster.add_tree()
         trees = booster.trees
@@ -122,10 +136,16 @@ def _loss(scores: Array, states: Array, first: Array) -> tuple[float, int]:
 
 
 def draw(
-    pool: Pool, aligned: Aligned, most: int, edges: Array | None, rng: np.random.Generator | None
+    pool: Pool,
+    aligned: Aligned,
+    most: int,
+    edges: Array | None,
+    rng: np.random.Generator | None,
+    head_start: Prototypes | None = None,
 ) -> tuple[Array, Array]:
     """Up to `most` labelled frames, shuffled by any `rng`: features (features, n), binned by any `edges`, and states.
 
+    Any `head_start` follows the features, as steps below 0.
     Features are computed a block at a time, so that the whole pool never exists as floats.
     """
     states = np.concatenate(aligned.states)
@@ -133,7 +153,9 @@ def draw(
     chosen = (rng.permutation(labelled) if rng else labelled)[:most]
     places = np.full(len(states), -1)
     places[chosen] = np.arange(len(chosen))
-    out = np.empty((len(chosen), len(pool.features)), np.float32 if edges is None else np.uint8)
+    width, more = len(pool.features), len(head_start.likeness.standing) if head_start else 0
+    out = np.empty((len(chosen), width + more), np.float32 if edges is None else np.uint8)
+    pool = replace(pool, features=np.concatenate([pool.features, head_start.features])) if head_start else pool
 
     def fill(job: tuple[Example, Array]) -> None:
         example, left = job
@@ -141,8 +163,11 @@ def draw(
         for at in range(0, len(example.frames) + _BLOCK, _BLOCK):
             rows = stream.push(example.frames[at : at + _BLOCK]) if at < len(example.frames) else stream.finish()
             here, left = left[: len(rows)], left[len(rows) :]
-            rows = np.nan_to_num(rows[here >= 0], copy=False)
-            out[here[here >= 0]] = rows if edges is None else bin_rows(rows, edges)
+            rows, here = rows[here >= 0], here[here >= 0]
+            if head_start:
+                out[here, width:] = np.rint(head_start.likeness.compute(rows)[:, :-1] / -STEP)
+            rows = np.nan_to_num(np.ascontiguousarray(rows[:, :width]), copy=False)
+            out[here, :width] = rows if edges is None else bin_rows(rows, edges)
 
     bounds = np.cumsum([len(part) for part in aligned.states])[:-1]
     on_all_cores(fill, zip(aligned.examples, np.split(places, bounds), strict=True))

@@ -8,14 +8,12 @@ import numpy as np
 from stream_sba.errors import require
 from stream_sba.hmm.kmeans import ClassHmm, segmental_kmeans, viterbi_states
 from stream_sba.hmm.recursions import viterbi
-from stream_sba.hmm.topology import Chain, ergodic, left_to_right
+from stream_sba.hmm.topology import Chain, ergodic
 from stream_sba.kernel import Array, on_all_cores
 from stream_sba.progress import Progress
 from stream_sba.training.examples import Example, segment_lengths
+from stream_sba.training.shapes import Shape, chain_for
 
-_SEGMENT_STATES = 3
-_RECORDING_STATES = 4
-_FRAMES_FOR_A_STATE = 20
 _MOST_FRAMES = 100_000  # of one class, to fit its HMM to
 
 
@@ -36,7 +34,7 @@ class Segments:
                     self.features[c].append(segment)
                     self._places[c].append((i, frames))
 
-    def fit_hmms(self, components: int, progress: Progress, *, timed: bool) -> list[ClassHmm]:
+    def fit_hmms(self, components: int, progress: Progress, shape: Shape) -> list[ClassHmm]:
         """Segmental k-means, with up to `components` Gaussians a state."""
         for label, segments in zip(self._labels, self.features, strict=True):
             require(segments, f"every value is missing wherever the label is {label!r}")
@@ -45,7 +43,7 @@ class Segments:
         done = count(1)
 
         def fit(segments: list[Array]) -> ClassHmm:
-            hmm = segmental_kmeans(_some(segments), _chain(segments, timed), components, pooled)
+            hmm = segmental_kmeans(_some(segments), chain_for(segments, shape, len(self.features)), components, pooled)
             progress(f"HMMs of {components} Gaussians", next(done), len(self.features))
             return hmm
 
@@ -76,8 +74,7 @@ def label_classes(example: Example) -> Array:
 
 def one_state(examples: Sequence[Example], *, timed: bool) -> Chain:
     """The same for all classes, so that their durations say nothing."""
-    leaving = 1 / (1 + segment_lengths(examples).mean())
-    return Chain(np.ones(1), np.array([[1 - leaving]]), np.array([leaving])) if timed else ergodic(1)
+    return ergodic(1, 1 / (1 + segment_lengths(examples).mean()) if timed else None)
 
 
 def relabel(
@@ -96,14 +93,6 @@ def relabel(
         return np.where(old[i] < 0, -1, states).astype(np.int32)
 
     return on_all_cores(states_of, range(len(examples)))
-
-
-def _chain(segments: list[Array], timed: bool) -> Chain:
-    """As many states as most of a class's segments have frames for."""
-    lengths = [len(segment) for segment in segments]
-    if timed:
-        return left_to_right(min(_SEGMENT_STATES, int(np.quantile(lengths, 0.2))))
-    return ergodic(int(np.clip(sum(lengths) // _FRAMES_FOR_A_STATE, 1, _RECORDING_STATES)))
 
 
 def _some(segments: list[Array]) -> list[Array]:

@@ -14,17 +14,20 @@ from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.ngram import NGram
-from stream_sba.hmm.topology import Chain, Topology
+from stream_sba.hmm.topology import Chain, Topology, looped
 from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.observations import Observations, OnScores, ScoreSpace, Votes
 from stream_sba.progress import Progress
 from stream_sba.training import boost, hmms
-from stream_sba.training.boost import Aligned
+from stream_sba.training.background import BACKGROUND
+from stream_sba.training.boost import Aligned, Prototypes
 from stream_sba.training.examples import Example
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
+from stream_sba.training.prototypes import NEVER_STILL, fit_likeness
 from stream_sba.training.settings import Training
+from stream_sba.training.shapes import Shape
 from stream_sba.training.tuning import Trial, first_guess
 
 _GAUSSIANS = (1, 2, 4, 8, 16, 32)
@@ -35,15 +38,23 @@ _MOST_STUMPS = 768  # in one ensemble
 
 @dataclass(frozen=True)
 class Job:
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # the last may be BACKGROUND
     front: Audio | Motion
-    timed: bool
+    shape: Shape
     settings: Training
     rng: np.random.Generator
     progress: Progress
     training: list[Example]
     validation: list[Example]
     sizes: dict[str, int] = field(default_factory=dict)  # the steps note what they chose, and reuse it unvalidated
+
+    @property
+    def timed(self) -> bool:
+        return self.shape == "timed"
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return tuple(label for label in self.labels if label != BACKGROUND)
 
 
 class Alignment(NamedTuple):
@@ -69,7 +80,9 @@ class Fit(NamedTuple):
 def boosted(job: Job) -> Fit:
     pools = pools_of(job)
     states = align(job, pools)
-    return use_directly(job, states, boost_jointly(job, states, wide_pool(job, pools, states)))
+    head_start = None if job.timed or pools.audio else prototypes_of(job, pools, states)
+    found = boost_jointly(job, states, wide_pool(job, pools, states), head_start)
+    return _assemble(job, found.pool, found.ensembles, states.chains, head_start)
 
 
 def paper(job: Job) -> Fit:
@@ -116,11 +129,11 @@ def wide_pool(job: Job, pools: Pools, targets: Alignment) -> Pool:
     return pools.wide(*targets.training, job.rng, job.progress)
 
 
-def align(job: Job, pools: Pools) -> Alignment:
+def align(job: Job, pools: Pools, gaussians: int = _GAUSSIANS_TO_ALIGN) -> Alignment:
     """Steps 1 and 2: an HMM for each class by segmental k-means, and a state for each frame by Viterbi."""
     core = pools.core(job.training, job.rng).compute
     segments = Segments(job.training, core, job.labels)
-    fitted = segments.fit_hmms(_GAUSSIANS_TO_ALIGN, job.progress, timed=job.timed)
+    fitted = segments.fit_hmms(gaussians, job.progress, job.shape)
     return Alignment(
         [hmm.chain for hmm in fitted],
         Aligned(job.training, segments.label_states(fitted)),
@@ -147,14 +160,37 @@ def realign(old: Alignment, found: Boosted) -> Alignment:
     return Alignment(old.chains, *parts)
 
 
+def prototypes_of(job: Job, pools: Pools, targets: Alignment) -> Prototypes:
+    """Altered motion is left out: it would blur just the fine differences that tell a stranger."""
+    kept = [(e, states) for e, states in zip(*targets.training, strict=True) if pools.audio or not e.altered]
+    sizes = len(job.named), job.front.rate, pools.reach
+    aligned = Aligned(*zip(*kept, strict=True))
+    return fit_likeness(pools.plain, aligned, targets.topology, *sizes, job.shape)
+
+
+def guarded(job: Job, fit: Fit) -> Fit:
+    """With a likeness, to reject by. Timed audio gets none, since new voices and rooms are no reason for a null."""
+    model = fit.model
+    if model.likeness or (job.timed and model.signal == "audio"):
+        return fit
+    pools = pools_of(job)
+    features, likeness = prototypes_of(job, pools, align(job, pools, 1))
+    calm = np.minimum(likeness.calm, NEVER_STILL) if pools.audio else likeness.calm  # a held note is no idling
+    prototypes = Prototypes(features, replace(likeness, standing=likeness.standing[:0], calm=calm))
+    return _assemble(
+        job, fit.pool, model.observations, list(map(model.topology.chain, range(len(job.labels)))), prototypes
+    )
+
+
 def _most(job: Job, name: str, limit: int) -> int:
     return limit if job.validation else min(job.sizes.get(name, _TREES_UNVALIDATED), limit)
 
 
-def boost_jointly(job: Job, targets: Alignment, pool: Pool) -> Boosted:
+def boost_jointly(job: Job, targets: Alignment, pool: Pool, head_start: Prototypes | None = None) -> Boosted:
     """Step 3: trees that all states share, which select features from the pool."""
     most = _most(job, "trees", job.settings.max_trees)
-    selected, ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress).selection()
+    ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress, head_start)
+    selected, ensemble = ensemble.selection()
     job.sizes["trees"] = len(ensemble.leaves)
     return Boosted(replace(pool, features=pool.features[selected]), ensemble)
 
@@ -187,7 +223,7 @@ def _gaussian_hmms(
     fixed = job.settings.gaussians or (None if job.validation else job.sizes.get("gaussians", _GAUSSIANS_TO_ALIGN))
     tried: list[tuple[float, int, Fit]] = []
     for size in [fixed] if fixed else _GAUSSIANS:
-        fitted = segments.fit_hmms(size, job.progress, timed=job.timed)
+        fitted = segments.fit_hmms(size, job.progress, job.shape)
         mixtures = Mixtures.join([hmm.mixtures for hmm in fitted])
         fit = _assemble(job, pool, observing(mixtures), [hmm.chain for hmm in fitted])
         tried.append((Trial(fit.model, pool, job.validation).segment_error() if job.validation else 0, size, fit))
@@ -197,11 +233,22 @@ def _gaussian_hmms(
     return error, best
 
 
-def _assemble(job: Job, pool: Pool, observations: Observations, chains: list[Chain]) -> Fit:
-    """A model that measures only what the features of `pool` need."""
+def _assemble(
+    job: Job, pool: Pool, observations: Observations, chains: list[Chain], prototypes: Prototypes | None = None
+) -> Fit:
+    """A model that measures only what the features of `pool` and `prototypes` need."""
     originals = [example for example in job.training if not example.altered]
-    ngram = NGram.fit((e.spans[:, 2].tolist() for e in originals), len(job.labels)) if job.timed else None
+    if not job.timed:
+        chains = [chain if (chain.end == 1).all() else looped(chain) for chain in chains]
+    if prototypes:
+        delayed = prototypes.features + np.array([0, 0, pool.lookahead, 0], np.int32)  # to the labelled frame
+        pool = replace(pool, features=np.concatenate([pool.features, delayed]))
+        chains = [*chains, hmms.one_state(originals, timed=True)] if job.timed else chains
+    ngram = NGram.fit((e.spans[:, 2].tolist() for e in originals), len(chains)) if job.timed else None
     measurements, trimmed = pool.trimmed(all_measurements=isinstance(job.front, Audio))  # one transform gives them all
     front = job.front.keeping(measurements) if isinstance(job.front, Motion) else job.front
-    decoding = first_guess(originals, front.rate, timed=job.timed)
-    return Fit(Model(job.labels, front, trimmed, observations, Topology.of(chains), ngram, decoding), pool)
+    decoding, likeness = (
+        first_guess(originals, front.rate, timed=job.timed),
+        prototypes.likeness if prototypes else None,
+    )
+    return Fit(Model(job.named, front, trimmed, observations, Topology.of(chains), ngram, decoding, {}, likeness), pool)

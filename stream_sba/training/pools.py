@@ -10,7 +10,7 @@ from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.boosting.stumps import Stumps
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
-from stream_sba.features.pool import CURVE, MAX_LAG, MEAN, SLOPE, SPREAD, VALUE, Pool
+from stream_sba.features.pool import BAND, CURVE, DRIFT, MAX_LAG, MEAN, MISMATCH, SLOPE, SPREAD, VALUE, Pool
 from stream_sba.kernel import Array, on_all_cores
 from stream_sba.progress import Progress
 from stream_sba.training import projections
@@ -19,8 +19,13 @@ from stream_sba.training.examples import Example, segment_lengths
 
 _SAMPLE_VALUES = 40_000_000  # that statistics and discriminants are estimated from
 _MOST_STACKED = 2048
-_MOST_FEATURES = 1536
+_MOST_MEASURED = 160  # features of single measurements
 PRINCIPAL = (12, 24, 48)  # components of motion: the first to align with, and the best for the baseline
+# For motion, without and with timed labels:
+_TAPS, _COMPONENTS, _LEARNT = (5, 11), (16, 64), (40, 136)
+_WHITENING = 0.3
+_OCTAVES = 5
+_DRIFTS = (4, 16, 48)  # times the reach
 _SCORED_FRAMES, _SCORE_DIMENSIONS = 100_000, 64
 _SPEECH_CEPSTRA, _SPEECH_INPUTS = 13, 16
 _SPEECH_LOOKAHEAD = 6
@@ -72,32 +77,33 @@ class Pools:
         if self.audio:
             return replace(self.plain, features=_table(_cepstra_with_deltas(4)), lookahead=4)
         inputs = self._inputs(1, rng)
-        every = 1 + len(inputs) * sum(len(example.frames) for example in examples) // _SAMPLE_VALUES
-        rows = np.concatenate([self.plain.compute(example.frames)[::every, inputs] for example in examples])
-        directions = projections.principal(np.nan_to_num(rows), principal)
+        directions = projections.principal(self._sample(examples, inputs), principal)
         columns = len(self.plain.centre) + np.arange(directions.shape[1])
         half = max(1, self.reach // 64)
         now = min(half, self.lookahead)
         features = _each(VALUE, columns, [now]) + _each(SLOPE, columns, [0], [2 * half])
-        return self._pool(inputs, [0], directions, features, now)
+        return self._pool(inputs, [0], directions, features, now, self.plain.basis)
 
     def wide(
         self, examples: Sequence[Example], states: Sequence[Array], rng: np.random.Generator, progress: Progress
     ) -> Pool:
         """The measurements and projections that tell the states apart, each at several lags and time scales."""
         now, measurements = self.lookahead, len(self.plain.centre)
+        basis = self.plain.basis
         if self.audio:
             inputs, taps = np.arange(_SPEECH_INPUTS), np.array(_SPEECH_TAPS)
         else:
-            taps = np.unique(
-                np.rint([0, now / 2, now, now + self.reach / 16, now + self.reach / 6, now + self.reach / 3])
-            )
-            inputs = self._inputs(len(taps), rng)
-        stacks = _Stacks(self.plain, examples, states, inputs, now - taps.astype(int))
-        sample = rng.permutation(len(stacks.states))[: _SAMPLE_VALUES // (len(inputs) * len(taps))]
+            inputs = self._inputs(1, rng)
+            taps = np.unique(np.linspace(0, now + self.reach if now else self.reach / 3, _TAPS[now > 0]).round())
+            if len(inputs) > _COMPONENTS[now > 0]:
+                basis = projections.principal(self._sample(examples, inputs), _COMPONENTS[now > 0], _WHITENING)
+        stacks = _Stacks(self.plain, examples, states, inputs, basis, now - taps.astype(int))
+        sample = rng.permutation(len(stacks.states))[: _SAMPLE_VALUES // stacks.rows_at(np.arange(1)).size]
         directions = projections.discriminant(stacks.rows_at(sample), stacks.states[sample], 40 if self.audio else 24)
         best = range(measurements, measurements + directions.shape[1])
-        extra = projections.learnt(stacks.rows_at, stacks.states, 248 if self.audio else 72, rng, progress)
+        extra = projections.learnt(
+            stacks.rows_at, stacks.states, 248 if self.audio else _LEARNT[now > 0], rng, progress
+        )
         features = _each(VALUE, range(best.start, best.stop + extra.shape[1]), [0])
         if self.audio:
             features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [3, 6, 10, 16])
@@ -107,12 +113,16 @@ class Pools:
         else:
             features += self._motion(best, now)
             raw = self._motion(range(measurements), now)
-            features += [raw[i] for i in rng.permutation(len(raw))[: _MOST_FEATURES - len(features)]]
-        return self._pool(inputs, taps, np.hstack([directions, extra]), features, now)
+            features += [raw[i] for i in rng.permutation(len(raw))[:_MOST_MEASURED]]
+        return self._pool(inputs, taps, np.hstack([directions, extra]), features, now, basis)
 
     def _motion(self, columns: range, now: int) -> list[Feature]:
         short, middle, long = (max(1, round(self.reach * share)) for share in (1 / 32, 1 / 4, 1))
+        periods = {period for k in range(_OCTAVES) if (period := round(self.reach / 2**k)) >= 4 and self.reach >= 32}
         return [
+            *_each(DRIFT, columns, [0], {min(k * long, MAX_LAG - 1) for k in _DRIFTS if now}),
+            *_each(BAND, columns, periods, [long]),
+            *_each(MISMATCH, columns, {1, *periods} if periods else (), [long]),
             *_each(VALUE, columns, {0, now, now + middle}),
             *_each(SLOPE, columns, [max(0, now - short)], [2 * short]),
             *_each(SLOPE, columns, [0], [middle]),
@@ -120,11 +130,22 @@ class Pools:
             *_each(SPREAD, columns, [0], [max(2, middle), long]),
         ]
 
+    def _sample(self, examples: Sequence[Example], inputs: Array) -> Array:
+        originals = [example for example in examples if not example.altered]
+        every = 1 + 4 * len(inputs) * sum(len(example.frames) for example in originals) // _SAMPLE_VALUES
+        return np.concatenate([np.nan_to_num(self.plain.compute(e.frames)[::every, inputs]) for e in originals])
+
     def _inputs(self, taps: int, rng: np.random.Generator) -> Array:
         return np.sort(rng.permutation(len(self.plain.centre))[: _MOST_STACKED // taps])
 
     def _pool(
-        self, inputs: Array, taps: Array | list[int], directions: Array, features: list[Feature], lookahead: int
+        self,
+        inputs: Array,
+        taps: Array | list[int],
+        directions: Array,
+        features: list[Feature],
+        lookahead: int,
+        basis: Array,
     ) -> Pool:
         return replace(
             self.plain,
@@ -133,6 +154,7 @@ class Pools:
             projections=directions.astype(np.float32),
             features=_table(features),
             lookahead=lookahead,
+            basis=basis.astype(np.float32),
         )
 
 
@@ -148,13 +170,19 @@ class _Stacks:
     """What the projections see for each frame that has a state, gathered on demand to save memory."""
 
     def __init__(
-        self, plain: Pool, examples: Sequence[Example], states: Sequence[Array], inputs: Array, offsets: Array
+        self,
+        plain: Pool,
+        examples: Sequence[Example],
+        states: Sequence[Array],
+        inputs: Array,
+        basis: Array,
+        offsets: Array,
     ) -> None:
         margin = int(abs(offsets).max())
 
         def with_margins(example: Example) -> Array:
             columns = np.nan_to_num(plain.compute(example.frames).take(inputs, axis=1))
-            return np.pad(columns, ((margin, margin), (0, 0)), "edge")
+            return np.pad(columns @ basis if len(basis) else columns, ((margin, margin), (0, 0)), "edge")
 
         self._columns, self._offsets = np.concatenate(on_all_cores(with_margins, examples)), offsets
         every = np.concatenate([np.pad(part, margin, constant_values=-1) for part in states])

@@ -16,10 +16,13 @@ _DECAY = 0.05
 _DROPOUT = 0.2
 
 
-def principal(rows: Array, count: int) -> Array:
-    """The `count` directions (columns, count) of greatest variance."""
+def principal(rows: Array, count: int, whitening: float = 0) -> Array:
+    """The `count` directions (columns, count) of greatest variance. A `whitening` of 0.5 would make theirs equal."""
     centred = rows - rows.mean(axis=0)
-    return np.linalg.eigh((centred.T @ centred).astype(np.float64))[1][:, ::-1][:, :count]
+    values, vectors = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(rows))
+    values, vectors = np.maximum(values[::-1][:count], 1e-4), vectors[:, ::-1][:, :count]
+    gains = values**-whitening / np.sqrt((values ** (1 - 2 * whitening)).mean()) if whitening else 1
+    return np.asarray(vectors * gains, np.float32)
 
 
 def discriminant(rows: Array, states: Array, count: int) -> Array:

@@ -13,6 +13,7 @@ class Training:
     seed: int = 0
     max_trees: int = 2000
     gaussians: int | None = None  # in a state, at the most; by default, validation chooses
+    background: bool | None = None  # whether unlabelled time is a class; by default, if it differs from the labels
 
     def __post_init__(self) -> None:
         require(self.method in METHODS, f"the method must be one of {', '.join(METHODS)}, not {self.method!r}")

@@ -1,5 +1,6 @@
 """Recordings in, a model out: preparing the examples, running a method, and tuning on the validation split."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,30 +8,39 @@ from typing import Any
 import numpy as np
 
 from stream_sba.features.audio import Audio
-from stream_sba.features.motion import Motion
+from stream_sba.features.motion import MOST_OVERSAMPLING, Motion
 from stream_sba.kernel import on_all_cores
 from stream_sba.model import Model
 from stream_sba.progress import Progress, quietly
 from stream_sba.recording import Recording, is_silence
 from stream_sba.training import augment
+from stream_sba.training.background import BACKGROUND, with_background, worth_learning
 from stream_sba.training.examples import Example, check_alike, classes_of, make_example
-from stream_sba.training.methods import METHODS, Job
+from stream_sba.training.methods import METHODS, Fit, Job, guarded
+from stream_sba.training.pools import Pools
 from stream_sba.training.settings import Training
+from stream_sba.training.shapes import Shape, one_shot
 from stream_sba.training.tuning import Trial
 from stream_sba.training.validation import split
 
 _WORTH_REFITTING = 0.06  # the share of the data held out, above which the final model is trained again on all of it
+_SEGMENT_FRAMES = 8  # that motion is oversampled to give a typical timed label
 
 
 def train(recordings: Sequence[Recording], settings: Training, progress: Progress = quietly) -> Model:
     """Choose the model's size and decoding weights on a validation split, then train on everything."""
-    whole, method = prepare(recordings, settings, progress), METHODS[settings.method]
+    whole = prepare(recordings, settings, progress)
+
+    def method(job: Job) -> Fit:
+        return guarded(job, METHODS[settings.method](job))
+
     training, validation = split(whole.training, whole.rng)
     model, pool = method(replace(whole, training=training, validation=validation))
     notes: dict[str, Any] = {
         "method": settings.method,
         "seed": settings.seed,
         "recordings": len(recordings),
+        "shape": whole.shape,
         **whole.sizes,
     }
     if validation:
@@ -49,23 +59,54 @@ def _frames(examples: list[Example]) -> int:
 def prepare(
     recordings: Sequence[Recording], settings: Training, progress: Progress = quietly, *, augmented: bool = True
 ) -> Job:
-    """A job with nothing held out: each recording's frames, and for audio those of some altered copies."""
+    """A job with nothing held out: each recording's frames, and those of some altered copies."""
     check_alike(recordings)
     labels, classes = classes_of(recordings)
     rng, timed = np.random.default_rng(settings.seed), recordings[0].label is None
-    front = Audio.fit(recordings) if recordings[0].signal == "audio" else Motion.fit(recordings, rng)
-    copies = augment.copies_wanted(sum(r.seconds for r in recordings)) if augmented and isinstance(front, Audio) else 0
+    front = _front(recordings, rng)
+    seconds = sum(recording.seconds for recording in recordings)
+    copies = augment.copies_wanted(seconds, front, timed=timed) if augmented else 0
     silence = next(filter(is_silence, labels), None) if timed else None
     generators, done = rng.spawn(len(recordings)), []
 
     def examples_of(i: int) -> list[Example]:
-        examples = [make_example(recordings[i], i, front, classes)]
-        for _ in range(copies if recordings[i].seconds > augment.SHORTEST else 0):
-            altered = augment.alter(recordings[i], silence, generators[i])
+        recording, audio = recordings[i], isinstance(front, Audio)
+        examples = [make_example(recording, i, front, classes)]
+        for _ in range(copies if recording.seconds > augment.SHORTEST else 0):
+            altered = (
+                augment.alter(recording, silence, generators[i]) if audio else augment.move(recording, generators[i])
+            )
             examples.append(replace(make_example(altered, i, front, classes), altered=True))
         done.append(i)
         progress("Features", len(done), len(recordings))
         return examples
 
-    examples = [example for group in on_all_cores(examples_of, range(len(recordings))) for example in group]
-    return Job(labels, front, timed, settings, rng, progress, examples, [])
+    groups = on_all_cores(examples_of, range(len(recordings)))
+    examples = [example for group in groups for example in group]
+    shape = "timed" if timed else _shape([group[0] for group in groups], front)
+    if timed and settings.background is not False:
+        filled = [with_background(example, len(labels), front.rate) for example in examples]
+        originals, more = [example for example in filled if not example.altered], (*labels, BACKGROUND)
+        some = any(len(labels) in example.spans[:, 2] for example in originals)
+        if some and (settings.background or worth_learning(originals, more, front, progress)):
+            examples, labels = filled, more
+    return Job(labels, front, shape, settings, rng, progress, examples, [])
+
+
+def _shape(examples: list[Example], front: Audio | Motion) -> Shape:
+    """Audio is judged on the cepstra that hold its words."""
+    plain, takes = Pools.fit(examples, front, timed=False).plain, defaultdict(list)
+    for example in examples[:: 1 + len(examples) // 2000]:
+        rows = plain.compute(example.frames)[:, : 13 if isinstance(front, Audio) else None]
+        takes[example.spans[0, 2]].append(np.nan_to_num(rows[:: 1 + len(rows) // 1000]))
+    return "one-shot" if one_shot(list(takes.values())) else "repeating"
+
+
+def _front(recordings: Sequence[Recording], rng: np.random.Generator) -> Audio | Motion:
+    if recordings[0].signal == "audio":
+        return Audio.fit(recordings)
+    front = Motion.fit(recordings, rng)
+    if recordings[0].label is not None:
+        return front
+    typical = np.median([end - start for recording in recordings for start, end, _ in recording.truth]) * front.rate
+    return replace(front, oversampling=int(np.clip(np.ceil(_SEGMENT_FRAMES / typical), 1, MOST_OVERSAMPLING)))

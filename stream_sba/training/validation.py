@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_sba.training.examples import Example
 
-_SHARES = (0.04, 0.12)
-_ENOUGH_FRAMES = 8000  # held out, as far as those shares allow
+_SHARES = (0.04, 0.2)
+_ENOUGH_FRAMES, _ENOUGH_SEGMENTS = 8000, 120  # held out, as far as those shares allow
 _TAIL = 0.2
 
 
@@ -25,7 +25,9 @@ def split(examples: Sequence[Example], rng: np.random.Generator) -> tuple[list[E
     classes = {unit: Counter({int(c) for e in members for c in e.spans[:, 2]}) for unit, members in units.items()}
     sizes = {unit: sum(len(e.frames) for e in members) for unit, members in units.items()}
     remaining, covered = sum(classes.values(), Counter[int]()), set[int]()
-    wanted, held = np.clip(_ENOUGH_FRAMES, *np.multiply(_SHARES, sum(sizes.values()))), set()
+    frames, segments = sum(sizes.values()), sum(len(e.spans) for members in units.values() for e in members)
+    share = max(_ENOUGH_FRAMES / max(frames, 1), _ENOUGH_SEGMENTS / max(segments, 1))
+    wanted, held = frames * np.clip(share, *_SHARES), set()
     order = list(units)
     for unit in (order[i] for i in rng.permutation(len(order))):
         useful = wanted > 0 or (len(classes[unit]) == 1 and not covered.issuperset(classes[unit]))

@@ -30,8 +30,10 @@ class _Sending:
         frames: str = protocol.FRAMES,
         dtype: str = "float32",
         units: str | None = None,
+        up: str | None = None,
         lag: float | None = None,
         window: float | None = None,
+        reject: bool | None = None,
         recognize: bool = True,
         signal: str | None = None,
         reconnect: bool = False,
@@ -43,7 +45,15 @@ class _Sending:
         self.closed: Message | None = None  # the server's last word: rows, lost, events
         self.lost = 0.0  # seconds that have no labels because the server was away
         self._input = source = Input.of(rate, channels, units)
-        options = {"model": model, "units": units, "lag": lag, "window": window, "signal": signal}
+        options = {
+            "model": model,
+            "units": units,
+            "up": up,
+            "lag": lag,
+            "window": window,
+            "reject": reject,
+            "signal": signal,
+        }
         self._opening: Message = {
             **{"stream": stream, "rate": source.rate, "channels": source.names or source.channels, "dtype": dtype},
             **{key: value for key, value in options.items() if value is not None},

@@ -36,6 +36,8 @@ class Stream:
         options = {
             "dtype": field(request, "dtype", str, optional=True) or "float32",
             "units": field(request, "units", str, optional=True),
+            "up": field(request, "up", str, optional=True),
+            "reject": field(request, "reject", bool, optional=True) is not False,
             "lag": field(request, "lag", int, float, optional=True),
             "window": field(request, "window", int, float, optional=True),
         }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import random_chunks
 
-from stream_sba.features.pool import CURVE, MEAN, SLOPE, SPREAD, VALUE, Pool, PoolStream
+from stream_sba.features.pool import BAND, CURVE, DRIFT, MEAN, MISMATCH, RAW, SLOPE, SPREAD, VALUE, Pool, PoolStream
 
 
 @pytest.fixture
@@ -48,6 +48,32 @@ def test_features_equal_their_definitions(pool, frames):
     slope, curve = ago(x[:, 1], 1) - ago(x[:, 1], 5), x[:, 2] - 2 * ago(x[:, 2], 2) + ago(x[:, 2], 4)
     expected = np.column_stack([ago(x[:, 0], 3), ago(projected[:, 1], 1), slope, curve, moments])[2:]
     np.testing.assert_allclose(pool.compute(frames), expected, atol=1e-4)
+
+
+def features_of(features, signal):
+    return replace(Pool.plain(np.zeros(1), np.ones(1)), features=np.int32(features)).compute(
+        np.float32(signal)[:, None]
+    )
+
+
+def test_bands_and_mismatches_find_a_period_whatever_the_offset():
+    wave = 5 + 2 * np.sin(2 * np.pi * np.arange(600) / 20)
+    features = [(kind, 0, period, 100) for kind in (BAND, MISMATCH) for period in (10, 20, 40)] + [(DRIFT, 0, 0, 200)]
+    found = features_of(features, wave)
+    np.testing.assert_allclose(found[-1, :6], [0, 2, 0, 8 / np.pi, 0, 0], atol=0.1)
+    np.testing.assert_allclose(found[-20:, 6], wave[-20:] - 5, atol=0.1)
+
+
+def test_a_raw_feature_is_never_a_guess():
+    found = features_of([(VALUE, 0, 0, 1), (RAW, 0, 2, 1)], [1, 2, np.nan, 4, 5, 6])
+    np.testing.assert_array_equal(found[:, 1], [np.nan, np.nan, np.nan, 2, np.nan, 4])
+
+
+def test_a_basis_is_applied_before_the_taps(pool, frames, rng):
+    basis = rng.normal(size=(2, 2)).astype(np.float32)
+    folded = np.concatenate([basis @ part for part in np.split(pool.projections, 2)])
+    expected = replace(pool, projections=folded).compute(frames)
+    np.testing.assert_allclose(replace(pool, basis=basis).compute(frames), expected, atol=1e-4)
 
 
 def test_any_chunking_gives_the_same_bits(pool, frames, rng):

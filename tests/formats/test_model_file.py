@@ -40,7 +40,8 @@ def test_any_flipped_bit_or_cut_is_refused(path, rng):
 
 
 @pytest.mark.parametrize(
-    ("part", "field"), [("observations", "features"), ("pool", "features"), ("ngram", "successors"), ("front", "pairs")]
+    ("part", "field"),
+    [("observations", "features"), ("pool", "features"), ("ngram", "successors"), ("front", "measures")],
 )
 def test_an_index_out_of_range_never_reaches_a_kernel(path, part, field):
     model = sba.load(path)

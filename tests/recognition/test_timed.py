@@ -32,7 +32,7 @@ def test_label_probabilities_equal_hmmlearns_forward_pass_over_the_whole_loop(rn
     oracle = GivenScores(states)
     oracle.startprob_, oracle.transmat_ = entering[0] / entering[0].sum(), moves / moves.sum(axis=1, keepdims=True)
     scores = rng.normal(size=(8, states)).astype(np.float32)
-    decoder = TimedDecoder(topology, ngram, Decoding(lag=60, scale=1), 100)
+    decoder = TimedDecoder(topology, ngram, Decoding(lag=60, scale=1), 100, topology.classes)
     for t in range(len(scores)):
         decoder.push(scores[t : t + 1])
         expected = np.add.reduceat(oracle.predict_proba(np.float64(scores[: t + 1]))[-1], first[:-1])
@@ -44,7 +44,7 @@ def test_label_probabilities_equal_hmmlearns_forward_pass_over_the_whole_loop(rn
 )
 def test_final_segments_tile_any_scores_and_come_within_the_lag(rng, labels, lag, spread):
     topology, ngram = loop(labels, rng, 3000)
-    decoder = TimedDecoder(topology, ngram, Decoding(lag / 100, 1), 100)
+    decoder = TimedDecoder(topology, ngram, Decoding(lag / 100, 1), 100, topology.classes)
     segments = []
     for t, row in enumerate(rng.normal(0, spread, (1000, 1, topology.states)).astype(np.float32)):
         for _, start, end, confidence, final in decoder.push(row):
