@@ -42,10 +42,12 @@ class Booster:
     turn comes. That touches the frames-by-states scores once per pass over the data, not once per tree.
     """
 
-    def __init__(self, frames: Frames, states: int, most_trees: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, frames: Frames, states: int, most_trees: int, rng: np.random.Generator, most_leaves: float = math.inf
+    ) -> None:
         self._rng, self._states = rng, states
         n, width = len(frames.states), round_up(states, LANES)
-        self._depth = int(np.clip(round(math.log2(n / _FRAMES_FOR_A_LEAF)), *_DEPTHS))
+        self._depth = int(np.clip(round(math.log2(min(n / _FRAMES_FOR_A_LEAF, most_leaves))), *_DEPTHS))
         self.most_trees = most_trees = min(most_trees, _MOST_BYTES // (width << self._depth))
         self._features = np.zeros((most_trees, self._depth), np.uint16)
         self._splits = np.zeros((most_trees, self._depth), np.uint8)

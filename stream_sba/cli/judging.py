@@ -80,6 +80,7 @@ def inspect(model: str, as_json: bool, top: int) -> None:
         f"{model}: {found['kind']}, by the method {notes.get('method')!r}",
         f"input    {'audio, at any usual rate' if source['signal'] == 'audio' else motion}",
         f"classes  {len(found['labels'])}, with {found['states']} states",
+        f"rejects  {'input that is none of the classes' if found['rejects'] else 'nothing'}",
         f"delay    it looks {1000 * delay['lookahead']:.0f} ms ahead, and a label is final {delay['lag']:g} s later",
         f"size     {found['bytes'] / 1e6:.2f} MB, {len(found['features'])} features, {size_in_words(notes)}".rstrip(
             ", "

@@ -22,7 +22,7 @@ _ENOUGH_MOTION_FRAMES = (60_000, 1_100_000)  # without and with timed labels
 _MOST_MOTION_COPIES = 2
 _PACE = 0.12
 _HIDDEN, _BURST_SECONDS = (-0.1, 0.1), 0.3  # the share of samples, so that half of the copies lose none
-_MIXING, _OFFSET = 0.4, 0.25  # of a channel's spread
+_MIXING, _OFFSET = 0.6, 0.25  # of a channel's spread
 _CHANCE_OF_NOISE, _CHANCE_OF_PAUSE, _CHANCE_OF_TELEPHONE = 0.5, 0.3, 0.1
 
 

@@ -54,6 +54,7 @@ def jointly(
     rng: np.random.Generator,
     progress: Progress,
     head_start: Prototypes | None = None,
+    most_leaves: float = np.inf,
 ) -> Ensemble:
     """Grow up to `most_trees` over the whole pool. Without validation examples, grow just that many."""
     edges = bin_edges(draw(pool, training, _FRAMES_FOR_EDGES, None, rng)[0].T)
@@ -62,7 +63,7 @@ def jointly(
         columns, states = draw(pool, aligned, _MOST_FRAMES, edges, order, head_start)
         return Frames(columns[: len(edges)], states, columns[len(edges) :] if head_start else None)
 
-    booster = Booster(frames_of(training, rng), topology.states, most_trees, rng)
+    booster = Booster(frames_of(training, rng), topology.states, most_trees, rng, most_leaves)
     held_out = frames_of(validation, None) if validation.examples else None
     followed = booster.follow(held_out) if held_out else []
     best, least, check = booster.most_trees, np.inf, _FIRST_CHECK_AHEAD if head_start else _FIRST_CHECK

@@ -70,3 +70,8 @@ def make_example(recording: Recording, source: int, front: Audio | Motion, class
 def segment_lengths(examples: Sequence[Example]) -> Array:
     """In frames."""
     return np.concatenate([example.spans[:, 1] - example.spans[:, 0] for example in examples])
+
+
+def count_segments(examples: Sequence[Example]) -> int:
+    """Without the altered copies."""
+    return sum(len(example.spans) for example in examples if not example.altered)

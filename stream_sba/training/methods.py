@@ -22,7 +22,7 @@ from stream_sba.progress import Progress
 from stream_sba.training import boost, hmms
 from stream_sba.training.background import BACKGROUND
 from stream_sba.training.boost import Aligned, Prototypes
-from stream_sba.training.examples import Example
+from stream_sba.training.examples import Example, count_segments
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
 from stream_sba.training.prototypes import NEVER_STILL, fit_likeness
@@ -33,6 +33,7 @@ from stream_sba.training.tuning import Trial, first_guess
 _GAUSSIANS = (1, 2, 4, 8, 16, 32)
 _GAUSSIANS_TO_ALIGN = 4  # also the final number, when nothing can be held out
 _TREES_UNVALIDATED = 300
+_SEGMENTS_FOR_A_LEAF = 16  # a segment's frames are alike, so deeper trees would learn the segments by heart
 _MOST_STUMPS = 768  # in one ensemble
 
 
@@ -189,7 +190,8 @@ def _most(job: Job, name: str, limit: int) -> int:
 def boost_jointly(job: Job, targets: Alignment, pool: Pool, head_start: Prototypes | None = None) -> Boosted:
     """Step 3: trees that all states share, which select features from the pool."""
     most = _most(job, "trees", job.settings.max_trees)
-    ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress, head_start)
+    leaves = count_segments(job.training) / _SEGMENTS_FOR_A_LEAF if job.timed else np.inf
+    ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress, head_start, leaves)
     selected, ensemble = ensemble.selection()
     job.sizes["trees"] = len(ensemble.leaves)
     return Boosted(replace(pool, features=pool.features[selected]), ensemble)

@@ -15,14 +15,15 @@ from stream_sba.kernel import Array, on_all_cores
 from stream_sba.progress import Progress
 from stream_sba.training import projections
 from stream_sba.training.boost import Aligned, draw
-from stream_sba.training.examples import Example, segment_lengths
+from stream_sba.training.examples import Example, count_segments, segment_lengths
 
 _SAMPLE_VALUES = 40_000_000  # that statistics and discriminants are estimated from
 _MOST_STACKED = 2048
 _MOST_MEASURED = 160  # features of single measurements
 PRINCIPAL = (12, 24, 48)  # components of motion: the first to align with, and the best for the baseline
 # For motion, without and with timed labels:
-_TAPS, _COMPONENTS, _LEARNT = (5, 11), (16, 64), (40, 136)
+_TAPS, _COMPONENTS = (5, 11), (16, 64)
+_LEARNT = (24, 136)  # projections of timed motion: one for a hundred segments, since more would fit the subjects
 _WHITENING = 0.3
 _OCTAVES = 5
 _DRIFTS = (4, 16, 48)  # times the reach
@@ -101,9 +102,8 @@ class Pools:
         sample = rng.permutation(len(stacks.states))[: _SAMPLE_VALUES // stacks.rows_at(np.arange(1)).size]
         directions = projections.discriminant(stacks.rows_at(sample), stacks.states[sample], 40 if self.audio else 24)
         best = range(measurements, measurements + directions.shape[1])
-        extra = projections.learnt(
-            stacks.rows_at, stacks.states, 248 if self.audio else _LEARNT[now > 0], rng, progress
-        )
+        count = 248 if self.audio else int(np.clip(count_segments(examples) // 100, *_LEARNT)) if now else 40
+        extra = projections.learnt(stacks.rows_at, stacks.states, count, rng, progress)
         features = _each(VALUE, range(best.start, best.stop + extra.shape[1]), [0])
         if self.audio:
             features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [3, 6, 10, 16])

@@ -15,6 +15,7 @@ _LONG_SEGMENT = 60  # frames. Shorter timed labels are always taken to happen on
 _RECORDING_STATES = 4
 _ONE_SHOT_STATES, _ALL_ONE_SHOT_STATES = 8, 128
 _FRAMES_FOR_A_STATE = 20
+_SEGMENTS_FOR_A_STATE = 50  # with fewer, the free states would stand for subjects and not for phases
 _PARTS = 8
 _ONE_SHOT = 0.15  # the share of the variance within a take that the time since its start explains
 
@@ -40,5 +41,6 @@ def chain_for(segments: Sequence[Array], shape: Shape, classes: int) -> Chain:
         return left_to_right(int(np.clip(short // 3, 1, most)))
     if shape == "timed" and (np.median(lengths) < _LONG_SEGMENT or one_shot([segments])):
         return left_to_right(min(_SEGMENT_STATES, short))
-    states = int(np.clip(sum(lengths) // _FRAMES_FOR_A_STATE, 1, _RECORDING_STATES))
-    return ergodic(states, leaving=1 / np.mean(lengths) if shape == "timed" else None)
+    if shape == "timed":
+        return ergodic(int(np.clip(len(lengths) // _SEGMENTS_FOR_A_STATE, 1, _RECORDING_STATES)), 1 / np.mean(lengths))
+    return ergodic(int(np.clip(sum(lengths) // _FRAMES_FOR_A_STATE, 1, _RECORDING_STATES)))
