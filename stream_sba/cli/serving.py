@@ -32,8 +32,7 @@ def serve(
     require(len(paths) >= len(models), "two models have the same name: rename one of the files")
     loaded = {name: sba.load(path) for name, path in paths.items()}
     with sba.Server(loaded, frames, labels, record=record, overwrite=overwrite) as server:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: server.stop())
+        server.stop_on(signal.SIGINT, signal.SIGTERM)
         names, recording = ", ".join(paths) or "no model", f" and to {record}" if record else ""
         click.echo(
             f"Ready: {names}. Frames in at {server.frames} and labels out at {server.labels}{recording}", err=True

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import time
 from collections.abc import Mapping
@@ -71,6 +72,14 @@ class Server:
     def stop(self) -> None:
         """Make `run` close all streams and return. Safe from another thread or a signal handler."""
         self._bell.send(b"!")
+
+    def stop_on(self, *signals: int) -> None:
+        """Python runs a handler only between calls, so the signal itself must wake a server that has begun to wait."""
+        self._bell.setblocking(False)
+        signal.set_wakeup_fd(self._bell.fileno())
+        self._resources.callback(signal.set_wakeup_fd, -1)
+        for number in signals:
+            signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
         poller = zmq.Poller()
