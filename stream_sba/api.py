@@ -84,6 +84,7 @@ def train(
 
 def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[str | None, tuple[Segment, ...] | None]:
     if isinstance(label, str | int | Integral):
+        require(str(label).strip(), "its label is empty")
         return str(label), None
     try:
         segments = sorted(Segment(float(start), float(end), str(name)) for start, end, name in label)
@@ -91,7 +92,7 @@ def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[st
         raise SbaError("its labels must be one string, or a list of (start, end, label)") from error
     for start, end, name in segments:
         require(0 <= start <= end, f"the segment {name!r} cannot run from {start:g} to {end:g}")
-    return None, tuple(segments)
+    return None, tuple(segment for segment in segments if segment.label.strip())
 
 
 def evaluate(

@@ -21,7 +21,7 @@ _SHARPNESS = 8.0  # of the head start: in logs, for each factor of e in the squa
 _DEEPEST = 8.0  # in logs below the nearest prototype
 _NOISE = 0.02  # added to a distance, so that an exact match is not infinitely better than a near one
 _STEEPNESS, _STRANGEST = 10.0, 0.5  # of the strangers' state in a loop of timed labels
-_IDLE = np.float32(0.25)  # the strangeness of stillness: little, so that a gesture outweighs the rests around it
+IDLE = np.float32(0.25)  # the strangeness of stillness: little, so that a gesture outweighs the rests around it
 _LEAST_KNOWN = 1 / 16  # of the features, below which a frame says nothing
 
 
@@ -51,7 +51,10 @@ class Likeness:
         poses, prototypes, width = self.means.shape
         shapes = self.gate.shape, self.bias.shape, self.whitening.shape, self.owners.shape, self.calm.shape
         expected = (width, poses), (poses,), (poses, width, width), (prototypes,), (len(self.limits),)
-        require(shapes == expected and self.means.size and self.taps > 0 and width % self.taps == 0, "malformed poses")
+        require(
+            shapes == expected and self.means.size and self.taps in range(1, width + 1) and width % self.taps == 0,
+            "malformed poses",
+        )
         known = np.isin(self.owners, range(len(self.limits))).all() and np.isin(self.standing, range(prototypes)).all()
         require(known and self.standing.ndim == self.limits.ndim == 1, "prototypes that do not exist")
 
@@ -117,7 +120,7 @@ def compare(features: Array, arguments: tuple[Any, ...], scores: Array) -> None:
         for p in range(len(owners)):
             distances[p] = np.float32(2) * np.log(distances[p] * share + np.float32(_NOISE))
             nearest = min(nearest, distances[p])
-            idle = min(np.float32(calm[owners[p]] - stir), _IDLE)
+            idle = min(np.float32(calm[owners[p]] - stir), IDLE)
             strangeness = min(strangeness, max(np.float32(distances[p] - limits[owners[p]]), idle))
         for s in range(len(standing)):
             scores[t, s] += max(_SHARPNESS * (nearest - distances[standing[s]]), -_DEEPEST) * known / width

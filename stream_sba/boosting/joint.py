@@ -64,7 +64,7 @@ class Booster:
         """Scores of some frames, which `scores` brings up to date."""
         stop = len(frames.states) if stop is None else stop
         bounds = np.linspace(start, stop, 2 * -(-(stop - start) // (2 * _PART)) + 1).astype(int)
-        return [_Part(frames, a, b, len(self._priors)) for a, b in pairwise(bounds)]
+        return [_Part(frames, a, b, len(self._priors)) for a, b in pairwise(bounds) if b > a]
 
     def _catch_up(self, part: "_Part") -> None:
         if part.trees == self.trees:

@@ -15,6 +15,7 @@ from stream_sba.features.points import (
     likely_scale,
     measure,
     size_of,
+    sizes_of,
     visible,
 )
 from stream_sba.kernel import Array, kernel
@@ -22,6 +23,7 @@ from stream_sba.recording import METRES, RATE_TOLERANCE, Input, Recording, chann
 
 LARGEST = 1e15  # a value beyond this is a fault, not a measurement
 MOST_OVERSAMPLING = 4
+_CHECK_EVERY, _SIZE_MARGIN = 32, 1.6  # rows, and how far the size may leave its range before other units are tried
 _MOST_RESAMPLING = 20  # times faster or slower than the model's rate
 
 _STREAM = np.dtype(
@@ -30,7 +32,7 @@ _STREAM = np.dtype(
         ("frames", "i8"),
         ("step", "f8"),
         ("scale", "f8"),
-        ("size", "f8"),
+        ("settled", "?"),
         ("mine", "f8"),
         ("theirs", "f8"),
     ]
@@ -46,7 +48,7 @@ class Motion:
     input: Input
     measures: Array  # (measurements, 4) int32, as in `points`
     anchors: tuple[int, ...] = ()  # the three points that fix the body's frame
-    size: float = 0.0  # of the body, which tells the units of input that does not state them
+    sizes: tuple[float, float, float] = (0, 0, 0)  # the body's least, usual and most: they tell unstated units
     oversampling: int = 1  # frames for each row at the usual rate: more give short labels enough for their states
 
     def __post_init__(self) -> None:
@@ -56,8 +58,10 @@ class Motion:
         require(table.dtype == np.int32 and table.shape[1:] == (4,) and len(table), "no measurements")
         require(np.isin(table[:, 0], MEASURES[1:] if points else CHANNEL).all(), "unknown measurements")
         require(self.input.channels % 3 == 0 or not points, "points need 3 columns each")
+        require(len(self.sizes) == 3 and all(0 <= size < LARGEST for size in self.sizes), "impossible sizes")
+        require(all(isinstance(anchor, int) for anchor in self.anchors), "impossible anchors")
         indices, count = np.append(table[:, 1:], self.anchors), self.input.channels // (3 if points else 1)
-        fitting = len(self.anchors) in (0, 3) and (table[table[:, 0] == POSITION, 2] < 3).all() and self.size >= 0
+        fitting = len(self.anchors) in (0, 3) and (table[table[:, 0] == POSITION, 2] < 3).all()
         require(fitting and indices.min() >= 0 and indices.max() < count, "measurements of channels that do not exist")
 
     @property
@@ -80,7 +84,7 @@ class Motion:
         if source.names:
             everywhere = set.intersection(*(set(map(channel_key, r.input.names)) for r in recordings if r.input.names))
             shared = [name for name in source.names if channel_key(name) in everywhere]
-            if 2 * len(shared) > source.channels:  # otherwise some file is a stray, and `open` will say which
+            if 2 * len(shared) > np.median([r.input.channels for r in recordings]):  # else `open` names the stray
                 source = Input.of(source.rate, shared, source.units)
         plain = cls.of_channels(source)
         if first.signal == "channels":
@@ -92,9 +96,8 @@ class Motion:
                 rows = recording.rows[:: 1 + len(recording.rows) * len(recordings) // 200_000]
                 require(len(rows), "too short")
                 takes.append(visible(rows[:, plain._columns(recording.input)]))
-        sizes = ([size_of(row.ravel()) for row in take[:: 1 + len(take) // 50]] for take in takes)
-        size = next((float(np.median(list(filter(None, found)))) for found in sizes if any(found)), 0.0)
-        return cls("points", source, *choose_measures(takes, rng), size)
+        sizes = sizes_of(takes, [METRES.get(r.input.units or "", 0.0) for r in recordings])
+        return cls("points", source, *choose_measures(takes, rng), sizes)
 
     def keeping(self, columns: Array) -> "Motion":
         return replace(self, measures=self.measures[columns])
@@ -126,7 +129,7 @@ class Motion:
 
 
 class MotionStream:
-    """Input at another rate is interpolated. Units that either side leaves unsaid come from the first frame's size."""
+    """Input at another rate is interpolated. Units that either side leaves unsaid come from the body's size."""
 
     def __init__(self, front: Motion, source: Input, columns: Array) -> None:
         usual = abs(source.rate / front.input.rate - 1) <= RATE_TOLERANCE
@@ -134,9 +137,10 @@ class MotionStream:
         self.width, self.hop = front.width, source.rate / self.rate
         mine, theirs = (METRES.get(units or "", 0.0) for units in (front.input.units, source.units))
         stated = front.signal == "points" and mine and theirs
-        stream = (0, 0, self.hop, theirs / mine if stated else 1.0, 0.0 if stated else front.size, mine, theirs)
+        stream = (0, 0, self.hop, theirs / mine if stated else 1.0, False, mine, theirs)
+        sizes = np.array((0, 0, 0) if stated else front.sizes, float)
         self.arguments = (
-            *(columns, front.measures, np.array(front.anchors or (0, 0, 0), np.int32)),
+            *(columns, front.measures, np.array(front.anchors or (0, 0, 0), np.int32), sizes),
             *(np.full((len(_ROWS), len(columns)), np.nan, np.float32), np.array([stream], _STREAM)),
         )
 
@@ -146,7 +150,7 @@ class MotionStream:
 
     def finish(self) -> Array:
         """The frames after the last row, which repeat it."""
-        _, _, _, work, (stream,) = self.arguments
+        *_, work, (stream,) = self.arguments
         owed = round(stream["rows"] / self.hop) - stream["frames"]
         last = np.zeros((1, self.arguments[0].max() + 1), np.float32)
         last[0, self.arguments[0]] = work[_NEW]
@@ -156,7 +160,7 @@ class MotionStream:
 @kernel
 def motion_frames(rows: Array, arguments: tuple[Array, ...], out: Array) -> int:
     """Returns the number of frames written to `out`."""
-    columns, measures, anchors, work, streams = arguments
+    columns, measures, anchors, sizes, work, streams = arguments
     last, new, frame, before = work[_LAST], work[_NEW], work[_FRAME], work[_BEFORE]
     stream, count, points = streams[0], 0, measures[0, 0] != CHANNEL
     for t in range(len(rows)):
@@ -166,9 +170,12 @@ def motion_frames(rows: Array, arguments: tuple[Array, ...], out: Array) -> int:
         for i in range(0, len(new) if points else 0, 3):
             if math.isnan(new[i] + new[i + 1] + new[i + 2]) or (new[i] == 0 and new[i + 1] == 0 and new[i + 2] == 0):
                 new[i] = new[i + 1] = new[i + 2] = np.nan
-        if stream["size"] > 0 and size_of(new) > 0:
-            stream["scale"] = likely_scale(stream["size"] / size_of(new), stream["mine"], stream["theirs"])
-            stream["size"] = 0
+        if sizes[1] > 0 and (not stream["settled"] or stream["rows"] % _CHECK_EVERY == 0):
+            size = size_of(new, 0.75 if stream["settled"] else 0.3)
+            if size > 0:
+                stream["settled"] = sizes[0] / _SIZE_MARGIN < size * stream["scale"] < sizes[2] * _SIZE_MARGIN
+                if not stream["settled"]:
+                    stream["scale"] = likely_scale(sizes[1] / size, stream["mine"], stream["theirs"])
         while stream["frames"] * stream["step"] < stream["rows"] + 1e-6:
             back, scale = np.float32(stream["rows"] - stream["frames"] * stream["step"]), np.float32(stream["scale"])
             for i in range(len(new)):

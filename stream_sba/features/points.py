@@ -84,20 +84,43 @@ def _anchors(length: Array, wobble: Array, restless: Array) -> tuple[int, ...]:
 
 
 @kernel
-def size_of(row: Array) -> float:
-    """The mean distance of one frame's points from their centre. 0 if half of them or more are NaN."""
-    count, x, y, z, size = 0, 0.0, 0.0, 0.0, 0.0
-    for at in range(0, len(row), 3):
-        if not math.isnan(row[at]):
-            count, x, y, z = count + 1, x + row[at], y + row[at + 1], z + row[at + 2]
-    if 6 * count <= len(row):
+def size_of(row: Array, least: float) -> float:
+    """The median distance of one frame's points from their middle. 0 unless the share `least` of them are not NaN."""
+    points = row.reshape(-1, 3)
+    seen = np.flatnonzero(~np.isnan(points[:, 0]))
+    if len(seen) < max(2, least * len(points)):
         return 0.0
-    for at in range(0, len(row), 3):
-        if not math.isnan(row[at]):
-            size += math.sqrt(
-                (row[at] - x / count) ** 2 + (row[at + 1] - y / count) ** 2 + (row[at + 2] - z / count) ** 2
-            )
-    return size / count
+    squares, values = np.zeros(len(seen)), np.empty(len(seen))
+    for axis in range(3):
+        for i in range(len(seen)):
+            values[i] = points[seen[i], axis]
+        middle = _median(values)
+        for i in range(len(seen)):
+            squares[i] += (values[i] - middle) ** 2
+    return math.sqrt(_median(squares))
+
+
+@kernel
+def _median(values: Array) -> float:
+    """By insertion, which for so few is quicker than numpy's, to run and to compile."""
+    order = values.copy()
+    for i in range(len(order)):
+        while i and order[i - 1] > order[i]:
+            order[i - 1], order[i] = order[i], order[i - 1]
+            i -= 1
+    return float(order[(len(order) - 1) // 2] + order[len(order) // 2]) / 2
+
+
+def sizes_of(takes: Sequence[Array], units: Sequence[float]) -> tuple[float, float, float]:
+    """The smallest, usual and largest size in some takes of `visible` points, in the first one's `units`."""
+    found: list[Array] = []
+    for take, theirs in zip(takes, units, strict=True):
+        sizes = np.array([size_of(row.ravel(), 0.5) for row in take[:: 1 + len(take) // 50]])
+        if len(sizes := sizes[sizes > 0]):
+            ratio = float(np.median(found[0]) / np.median(sizes)) if found else 1.0
+            found.append(sizes * (theirs / units[0] if theirs and units[0] else likely_scale(ratio, units[0], theirs)))
+    smallest, usual, largest = np.quantile(np.concatenate(found), [0.01, 0.5, 0.99]).tolist() if found else (0, 0, 0)
+    return smallest, usual, largest
 
 
 @kernel

@@ -62,6 +62,8 @@ class Recognizer:
         self._decoding = model.decoding if lag is None else replace(model.decoding, lag=lag)
         self._names, self._reject = model.names, bool(reject)
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
+        count = self._input.channels
+        self._one_frame = () if self._audio or window else ((count,), (1, count), (count / 3, 3), (1, count / 3, 3))
         self.frames = 0  # scored so far
         self.restart(0)
         if window is not None:
@@ -78,6 +80,8 @@ class Recognizer:
 
     def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Take any number of rows, as (n,), (n, channels) or (n, points, 3), and return the events that they bring."""
+        if type(chunk) is np.ndarray and chunk.shape in self._one_frame and chunk.dtype.kind == "f":
+            return self._advance(chunk.astype(np.float32, "C").reshape(1, -1))  # a short cut for the commonest call
         rows = self._rows(chunk)
         if len(rows) <= self._scorer.block and not self._window:
             return self._advance(rows)

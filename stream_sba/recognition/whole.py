@@ -8,6 +8,7 @@ import numpy as np
 from stream_sba.hmm.recursions import forward_step
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array, kernel
+from stream_sba.likeness import IDLE
 from stream_sba.model import Decoding
 from stream_sba.recognition.event_rows import EVENT_FIELDS, NO_LABEL, write_event
 
@@ -18,6 +19,7 @@ _STRANGEST = 1.5  # the same for strangeness
 _DOUBT = 0.1  # running strangeness this near to 0 leaves the stream accepted or rejected as it was
 _ODDS_OF_STRANGENESS = 8.0  # in logs, for each unit of it
 _FORGETTING = 8  # times faster while the label is null: whom a stranger resembles says nothing of who comes next
+_REST = 0.25  # what stillness counts for in a verdict, where long rests may lie around a gesture
 _UNHEARD = -2
 
 _STREAM = np.dtype(
@@ -101,7 +103,7 @@ def decode_whole(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
             probability[c] = math.exp(max(scale * (evidence[c] - evidence[leader]), -80.0))
             mass += probability[c]
         if reject:
-            stream["all_strangeness"] += scores[t, -1]
+            stream["all_strangeness"] += scores[t, -1] * (_REST if 0 < scores[t, -1] <= IDLE else 1)
             step = max(1 - fade * fade, 1 / stream["heard"])
             stream["strangeness"] += step * (min(max(scores[t, -1], -_STRANGEST), _STRANGEST) - stream["strangeness"])
             accepted = _acceptance(stream["strangeness"])

@@ -21,8 +21,10 @@ _MOST_FRAMES = 120_000
 _MOST_POSES, _POSE_AXES = 16, 4
 _FRAMES_FOR_A_POSE = 40  # of each prototype
 _SHRINKAGE = 5e-4  # of a standardized measurement's variance
+_LEAST_PRESENT = 0.25
 _FOLDS = 3
-_MARGIN = (0.4, 2.5)  # in logs beyond the strangest of the known takes: at least, and where other classes leave room
+_MARGIN = (0.4, 2.5)  # in logs beyond the strangest of the known takes: where strangers overlap them, and at most
+_CLEAR = 1.0  # in logs from the usual known take to the strangers, for the limit to lie half way
 _RUN_SECONDS = (1.0, 0.05)  # that are judged together, without and with timed labels
 _TIMED_MARGIN = 1.0  # more, since a few strange frames are enough to break a segment
 _LIVELY, _TOO_STILL = 0.02, 0.15  # a class that changes by more than the first is not met by this share of that
@@ -56,9 +58,7 @@ def fit_likeness(
             replace(plain, features=features), labelled, max(1, rate * _RUN_SECONDS[shape == "timed"])
         )
 
-    columns = np.arange(len(plain.centre))
-    if len(columns) > _WIDTH:
-        columns = _most_telling(frames_of(columns, np.zeros(1))[1], len(owners))
+    columns = _most_telling(frames_of(np.arange(len(plain.centre)), np.zeros(1))[1], owners)
     span = max(1, min(reach // 2, round(_SPAN_SECONDS * rate)))
     lags = np.unique(np.linspace(0, span, min(_MOST_TAPS, _WIDTH // len(columns))).round())
     features, frames = frames_of(columns, lags)
@@ -68,7 +68,9 @@ def fit_likeness(
     change = np.array([survey(row, len(lags), np.empty_like(row))[1] for row in some.rows])
     lively = np.nan_to_num(_quantiles(change, owners[some.prototypes], classes, _LIVELY_SHARE[shape]))
     calm = np.where(lively > _LIVELY, np.log(_TOO_STILL * lively + 1e-30), NEVER_STILL).astype(np.float32)
-    limits = usual + _allowance(frames, fitted) + np.float32(_TIMED_MARGIN if shape == "timed" else 0)
+    limits = (
+        usual + _allowance(frames, replace(fitted, limits=usual)) + np.float32(_TIMED_MARGIN if shape == "timed" else 0)
+    )
     return Prototypes(features, replace(fitted, standing=standing[standing < len(owners)], limits=limits, calm=calm))
 
 
@@ -114,11 +116,14 @@ def _quantiles(values: Array, labels: Array, count: int, share: float) -> Array:
     return np.array([np.quantile(own, share) if len(own) else np.nan for own in each])
 
 
-def _most_telling(frames: _Frames, prototypes: int) -> Array:
-    """The measurements that differ most between prototypes, for how they vary within one."""
+def _most_telling(frames: _Frames, owners: Array) -> Array:
+    """Of the measurements that every class has, those that differ most between prototypes for how they vary in one."""
+    prototypes = len(owners)
+    present = _means(np.isfinite(frames.rows), owners[frames.prototypes], owners.max() + 1, 1.0).min(axis=0)
     means = _means(frames.rows, frames.prototypes, prototypes)
     within = _means((frames.rows - means[frames.prototypes]) ** 2, frames.prototypes, prototypes, 1.0).mean(axis=0)
-    return np.sort(np.argsort(-means.var(axis=0) / (within + _SHRINKAGE), kind="stable")[:_WIDTH])
+    order = np.argsort(-means.var(axis=0) / (within + _SHRINKAGE), kind="stable")
+    return np.sort(order[present[order] >= _LEAST_PRESENT * present.max()][:_WIDTH])
 
 
 def _fit(frames: _Frames, taps: int, owners: Array) -> Likeness:
@@ -126,7 +131,8 @@ def _fit(frames: _Frames, taps: int, owners: Array) -> Likeness:
     count, width = len(owners), frames.rows.shape[1]
     overall = _means(frames.rows, frames.prototypes, count)
     complete = ~np.isnan(frames.rows.sum(axis=1))
-    frames = frames.where(complete) if complete.mean() > 0.25 else frames
+    seldom = _means(complete[:, None], frames.prototypes, count)[frames.prototypes, 0] < _LEAST_PRESENT
+    frames = frames.where(complete | seldom)
     rows, labels = frames.rows, frames.prototypes
     own = np.nan_to_num(rows - overall[labels])
     filled = own + overall[labels]
@@ -192,10 +198,14 @@ def _held_out(frames: _Frames, like: Likeness) -> Iterator[list[Array]]:
 
 
 def _allowance(frames: _Frames, like: Likeness) -> np.float32:
-    """Half way from the known classes' strangest runs to the strangers' most familiar, within `_MARGIN`."""
+    """Half way from the known classes' usual run to the strangers' most familiar, if the two stand clear."""
     folds = [fold for fold in _held_out(frames, like) if len(fold[0])]
     if not folds:
         return np.float32(_MARGIN[1])
     own, other = map(np.concatenate, zip(*folds, strict=True))
     top = max(np.quantile(own, 0.99), own.mean() + 2 * own.std(), 0)
-    return np.float32(top + np.clip((np.quantile(other, 0.02) - top) / 2, *_MARGIN))
+    usual = max(np.median(own), 0)
+    stranger = min(np.quantile(runs, 0.02) for runs in (other, _by_run(like, frames, own=False)[0]))
+    if stranger > usual + _CLEAR:  # a fold overstates the known takes' distances by up to their usual one
+        return np.float32(np.clip((usual + stranger) / 2, top + _MARGIN[0] - usual, top + _MARGIN[1]))
+    return np.float32(top + _MARGIN[0])

@@ -85,7 +85,9 @@ def prepare(
     examples = [example for group in groups for example in group]
     shape = "timed" if timed else _shape([group[0] for group in groups], front)
     if timed and settings.background is not False:
-        filled = [with_background(example, len(labels), front.rate) for example in examples]
+        filled = [
+            with_background(e, len(labels), front.rate) if len(e.spans) or settings.background else e for e in examples
+        ]
         originals, more = [example for example in filled if not example.altered], (*labels, BACKGROUND)
         some = any(len(labels) in example.spans[:, 2] for example in originals)
         if some and (settings.background or worth_learning(originals, more, front, progress)):

@@ -55,6 +55,24 @@ def test_hidden_markers_neither_mislead_nor_let_a_stranger_in(gait, rng):
         assert labels_of(gait, points, window=1) == 3 * [expected]
 
 
+def test_a_marker_that_one_person_never_shows_does_not_let_strangers_in(rng):
+    names = 3 * list(walkers.WALKERS)
+    walks = [walkers.simulate(name, 2, rng) for name in names]
+    for name, walk in zip(names, walks, strict=True):
+        walk[:, 0] *= name != "Heron"
+    model = sba.train(walks, names, rate=120, max_trees=20)
+    assert [labels_of(model, rows) for rows in (walkers.simulate("Heron", 2, rng), stranger(rng))] == [
+        ["Heron"],
+        [None],
+    ]
+
+
+def test_a_glitch_in_the_first_frame_does_not_set_the_units(gait, rng):
+    rows = walkers.simulate("Heron", 2, rng)
+    rows[0] *= 100
+    assert labels_of(gait, rows) == labels_of(gait, 1000 * rows) == ["Heron"]
+
+
 def test_one_shot_gestures_are_told_from_idling_and_from_others(rng):
     names = 5 * list(STROKES)
     model = sba.train([stroke(STROKES[name], rng) for name in names], names, rate=50)
@@ -71,6 +89,8 @@ def test_one_shot_gestures_are_found_on_a_stream_that_idles_between_them(rng):
 
     names = 5 * ["circle", "wave"]
     model = sba.train([padded(name, rng.integers(5, 15)) for name in names], names, rate=50)
+    rows = padded("wave", 100)
+    assert labels_of(model, rows, window=len(rows) / 50) == ["wave"]
     found = labels_of(model, np.concatenate([padded(name, 100) for name in names]))
     assert found == [None, *(label for name in names for label in (name, None))]
 
@@ -89,6 +109,8 @@ def test_unlabelled_time_becomes_a_background_only_where_it_differs_from_the_lab
     model = sba.train(recordings, without_rests, rate=50, max_trees=100)
     assert model.labels == ("circle", "shake")
     assert labels_of(model, rows) == [None if label == "rest" else label for *_, label in truth]
+    blanks = [[(a, b, "" if label == "rest" else label) for a, b, label in segments] for segments in labels]
+    assert labels_of(sba.train(recordings, blanks, rate=50, max_trees=100), rows) == labels_of(model, rows)
     half_done = sba.train(recordings, [segments[:10] for segments in labels], rate=50, max_trees=100)
     assert labels_of(half_done, rows) == [label for *_, label in truth]
 
