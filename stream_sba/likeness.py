@@ -22,6 +22,7 @@ _DEEPEST = 8.0  # in logs below the nearest prototype
 _NOISE = 0.02  # added to a distance, so that an exact match is not infinitely better than a near one
 _STEEPNESS, _STRANGEST = 10.0, 0.5  # of the strangers' state in a loop of timed labels
 IDLE = np.float32(0.25)  # the strangeness of stillness: little, so that a gesture outweighs the rests around it
+_STILL_WORTH = 0.05  # of the scores of a frame too still for any class: a long rest must not outvote a gesture
 _LEAST_KNOWN = 1 / 16  # of the features, below which a frame says nothing
 
 
@@ -122,8 +123,10 @@ def compare(features: Array, arguments: tuple[Any, ...], scores: Array) -> None:
             nearest = min(nearest, distances[p])
             idle = min(np.float32(calm[owners[p]] - stir), IDLE)
             strangeness = min(strangeness, max(np.float32(distances[p] - limits[owners[p]]), idle))
+        worth = _STILL_WORTH if stir < calm.min() else 1.0
         for s in range(len(standing)):
             scores[t, s] += max(_SHARPNESS * (nearest - distances[standing[s]]), -_DEEPEST) * known / width
+            scores[t, s] *= worth
         scores[t, -1] = (
             scores[t, :-1].max() + _STEEPNESS * min(float(strangeness), _STRANGEST) if timed else strangeness
         )
