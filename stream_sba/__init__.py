@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_sba.api import cross_validate, evaluate, train
+    from stream_sba.api import align, cross_validate, evaluate, train
     from stream_sba.errors import SbaError
     from stream_sba.evaluation.inspection import inspect
     from stream_sba.events import Event
@@ -31,6 +31,7 @@ __all__ = [
     "Sender",
     "Server",
     "Subscriber",
+    "align",
     "cross_validate",
     "evaluate",
     "from_hmmlearn",
@@ -54,6 +55,7 @@ _HOMES = {
     "Sender": "wire.sender",
     "Server": "wire.server",
     "Subscriber": "wire.subscriber",
+    "align": "api",
     "cross_validate": "api",
     "evaluate": "api",
     "from_hmmlearn": "interop.hmmlearn",

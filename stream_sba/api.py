@@ -1,4 +1,4 @@
-"""`train`, `evaluate` and `cross_validate` as users call them: on a manifest, or on arrays."""
+"""`train`, `align`, `evaluate` and `cross_validate` as users call them: on a manifest, or on arrays."""
 
 import os
 import sys
@@ -15,13 +15,16 @@ from stream_sba.errors import SbaError, naming, require
 from stream_sba.evaluation import cross_validation
 from stream_sba.evaluation import evaluate as evaluation
 from stream_sba.evaluation.diagnostics import before_boosting, diagnose
+from stream_sba.evaluation.folding import fold
 from stream_sba.evaluation.inspection import inspect
+from stream_sba.events import Event
 from stream_sba.formats.atomic import write_atomically
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.model import Model
 from stream_sba.progress import Progress, progress_bars, quietly
+from stream_sba.recognition import alignment
 from stream_sba.recording import SIGNALS, Input, Recording, Segment, Signal, as_rows, guess_signal
 from stream_sba.training import train as training
 from stream_sba.training.settings import Training
@@ -93,6 +96,15 @@ def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[st
     for start, end, name in segments:
         require(0 <= start <= end, f"the segment {name!r} cannot run from {start:g} to {end:g}")
     return None, tuple(segment for segment in segments if segment.label.strip())
+
+
+def align(model: Model, recording: Recording, labels: str | Sequence[str]) -> list[Event]:
+    """When each of `labels` begins and ends in a recording from `read_recording`. A string is split at its spaces."""
+    given = labels.split() if isinstance(labels, str) else labels
+    with naming(recording.name):
+        return alignment.align(
+            model, recording, [s.label for s in fold([Segment(0, 0, g) for g in given], model.labels)]
+        )
 
 
 def evaluate(

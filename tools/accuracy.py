@@ -10,7 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import stream_sba as sba
+from stream_sba.evaluation.folding import fold
+from stream_sba.formats.manifest import read_manifest
 
 SETS = ("english", "one-speaker", "lips", "activity", "digits", "runners", "walkers")
 
@@ -19,6 +23,17 @@ def report(name: str, method: str, model: str | Path, manifest: Path, seconds: s
     result = sba.evaluate(sba.load(model), manifest)
     rates = " | ".join(f"{result[key]:.1%}" for key in ("segment_error", "label_error_rate", "frame_error"))
     print(f"| `{name}` | {method} | {result['segments']} | {rates} | {seconds} |", flush=True)
+
+
+def boundaries(manifest: Path) -> str:
+    """Of forced alignment. Pauses are left out of what it is told, as a user would leave them out."""
+    model, errors = sba.load("english"), []
+    for recording in read_manifest(manifest):
+        truth = [segment for segment in fold(recording.truth, model.labels) if segment.label != "sil"]
+        found = [event for event in sba.align(model, recording, [s.label for s in truth]) if event.label != "sil"]
+        errors += [abs(event.start - segment.start) for event, segment in zip(found, truth, strict=True)]
+    within = ", ".join(f"{np.mean(np.array(errors) <= ms / 1000):.1%} within {ms} ms" for ms in (20, 50))
+    return f"Aligned starts of {len(errors)} phonemes are off by {1000 * np.mean(errors):.1f} ms on average: {within}."
 
 
 def main() -> None:
@@ -40,6 +55,8 @@ def main() -> None:
                 command = ["train", str(folder / "train.csv"), "-o", str(model), "--method", method]
                 subprocess.run([sys.executable, "-m", "stream_sba", *command], check=True, capture_output=True)
                 report(name, method, model, folder / "test.csv", f"{time.perf_counter() - began:.0f} s")
+    if "english" in arguments.sets:
+        print(f"\n{boundaries(arguments.data / 'english' / 'test-timit.csv')}")
 
 
 if __name__ == "__main__":

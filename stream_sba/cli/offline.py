@@ -1,6 +1,7 @@
 """Commands that work on files: train, recognize."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -70,6 +71,22 @@ def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, An
                 header = ""
     if failures:
         raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.argument("labels", nargs=-1, required=True, metavar="LABEL...")
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), default="textgrid", help="How events are written.")
+@input_options
+def align(model: str, file: str, labels: tuple[str, ...], form: str, given: dict[str, Any]) -> None:
+    """Find when each of a recording's known labels begins and ends. The LABEL '-' reads them from standard input."""
+    loaded = sba.load(model)
+    recording = sba.read_recording(file, signal="audio" if loaded.signal == "audio" else None, **given)
+    if labels == ("-",):
+        labels = tuple(sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
+    words = [word for label in labels for word in ([label] if label in loaded.labels else label.split())]
+    click.echo(HEADERS.get(form, "") + FORMATS[form](file, sba.align(loaded, recording, words)), nl=False)
 
 
 @contextmanager
