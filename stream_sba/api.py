@@ -22,6 +22,7 @@ from stream_sba.formats.atomic import write_atomically
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
+from stream_sba.label_sets import renamed
 from stream_sba.model import Model
 from stream_sba.progress import Progress, progress_bars, quietly
 from stream_sba.recognition import alignment
@@ -98,13 +99,15 @@ def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[st
     return None, tuple(segment for segment in segments if segment.label.strip())
 
 
-def align(model: Model, recording: Recording, labels: str | Sequence[str]) -> list[Event]:
+def align(
+    model: Model, recording: Recording, labels: str | Sequence[str], *, label_set: str | None = None
+) -> list[Event]:
     """When each of `labels` begins and ends in a recording from `read_recording`. A string is split at its spaces."""
-    given = labels.split() if isinstance(labels, str) else labels
+    given = [Segment(0, 0, label) for label in (labels.split() if isinstance(labels, str) else labels)]
+    names = dict(zip(model.labels, renamed(model.labels, label_set) if label_set else model.labels, strict=True))
     with naming(recording.name):
-        return alignment.align(
-            model, recording, [s.label for s in fold([Segment(0, 0, g) for g in given], model.labels)]
-        )
+        events = alignment.align(model, recording, [segment.label for segment in fold(given, model.labels)])
+    return [event._replace(label=names[str(event.label)]) for event in events]
 
 
 def evaluate(

@@ -16,6 +16,8 @@ import numpy as np
 from stream_sba.errors import require
 from stream_sba.features.linear import LANES, multiply
 from stream_sba.kernel import Array, kernel, padded
+from stream_sba.simd import fill, load, store
+from stream_sba.simd import total as lane_sum
 
 _SHARPNESS = 8.0  # of the head start: in logs, for each factor of e in the squared distance
 _DEEPEST = 8.0  # in logs below the nearest prototype
@@ -160,11 +162,12 @@ def _marginal_distances(raw: Array, whitening: Array, white: Array, means: Array
         for i in range(size):
             vector[i] = whitening[row, i] if row < len(raw) else white[i] - means[row - len(raw), i]
         for m in range(missing):
-            along = np.float32(0)
-            for i in range(size):
-                along += vector[i] * vectors[m, i]
-            for i in range(size):
-                vector[i] -= along * vectors[m, i]
+            products = fill(np.float32(0), LANES)
+            for i in range(0, size, LANES):
+                products += load(vector, i, LANES) * load(vectors, m * size + i, LANES)
+            along = fill(np.float32(lane_sum(products)), LANES)
+            for i in range(0, size, LANES):
+                store(vector, i, load(vector, i, LANES) - along * load(vectors, m * size + i, LANES))
         total = sum_abs = np.float32(0)
         for i in range(size):
             total, sum_abs = total + vector[i] * vector[i], sum_abs + abs(vector[i])

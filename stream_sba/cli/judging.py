@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import stream_sba as sba
-from stream_sba.cli.options import decoding_options, training_options
+from stream_sba.cli.options import judging_options, training_options
 from stream_sba.errors import listing, require
 from stream_sba.formats.transcripts import printable
 
@@ -22,7 +22,7 @@ def size_in_words(notes: dict[str, Any]) -> str:
 @click.argument("paths", nargs=-1, metavar="MODEL MANIFEST")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with errors as fractions.")
 @click.option("--report", metavar="FILE.html", help="Write a page of the errors in detail.")
-@decoding_options
+@judging_options
 @click.option("--cross-validate", is_flag=True, help="Give no MODEL: train without each group in turn, and test on it.")
 @click.option("--folds", type=int, metavar="N", help="Train at most this many times; 10 by default.")
 @training_options

@@ -23,7 +23,15 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(serving.demo, offline.train, offline.recognize, offline.align, judging.evaluate, judging.inspect),
+        *(
+            serving.demo,
+            offline.train,
+            offline.recognize,
+            offline.align,
+            offline.weights,
+            judging.evaluate,
+            judging.inspect,
+        ),
         *(serving.serve, serving.subscribe),
         *(sources.listen, sources.mic, sources.send, bridges.bridge, sessions.record, sessions.replay, sessions.export),
     ],

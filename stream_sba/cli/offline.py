@@ -12,11 +12,12 @@ import click
 
 import stream_sba as sba
 from stream_sba.cli.judging import size_in_words
-from stream_sba.cli.options import decoding_options, input_options, training_options
+from stream_sba.cli.options import decoding_options, input_options, label_set_option, training_options
 from stream_sba.cli.running import interrupted
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.events import Event
-from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING
+from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING, WHOLE
+from stream_sba.label_sets import LABEL_SETS, members
 
 Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 
@@ -59,6 +60,7 @@ def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, An
     require(len(files) == 1 or form not in ONE_RECORDING, f"the {form} format holds one recording, so give one file")
     loaded = sba.load(model)
     given = given | {"signal": "audio" if loaded.signal == "audio" else None}
+    decoding["label_set"] = _label_set(form, decoding.get("label_set"))
     header, failures = HEADERS.get(form, ""), list[SbaError]()
     for file in files:
         with _noting(failures):
@@ -79,14 +81,42 @@ def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, An
 @click.argument("labels", nargs=-1, required=True, metavar="LABEL...")
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), default="textgrid", help="How events are written.")
 @input_options
-def align(model: str, file: str, labels: tuple[str, ...], form: str, given: dict[str, Any]) -> None:
+@label_set_option
+def align(
+    model: str, file: str, labels: tuple[str, ...], form: str, label_set: str | None, given: dict[str, Any]
+) -> None:
     """Find when each of a recording's known labels begins and ends. The LABEL '-' reads them from standard input."""
     loaded = sba.load(model)
     recording = sba.read_recording(file, signal="audio" if loaded.signal == "audio" else None, **given)
     if labels == ("-",):
         labels = tuple(sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
     words = [word for label in labels for word in ([label] if label in loaded.labels else label.split())]
-    click.echo(HEADERS.get(form, "") + FORMATS[form](file, sba.align(loaded, recording, words)), nl=False)
+    events = sba.align(loaded, recording, words, label_set=_label_set(form, label_set))
+    click.echo(HEADERS.get(form, "") + FORMATS[form](file, events), nl=False)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("--label-set", type=click.Choice(list(LABEL_SETS)), default="oculus", help="The shapes to weigh.")
+@click.option("--fps", type=click.FloatRange(1, 1000), default=60, metavar="HZ", help="Rows a second.")
+@input_options
+def weights(model: str, file: str, label_set: str, fps: float, given: dict[str, Any]) -> None:
+    """Print a CSV of smooth mouth-shape weights for each frame of an animation."""
+    from stream_sba.recognition import recognizer
+
+    loaded = sba.load(model)
+    recording = sba.read_recording(file, signal="audio" if loaded.signal == "audio" else None, **given)
+    with naming(file):
+        rows = recognizer.weights(loaded, recording, label_set, fps).tolist()
+    lines = (",".join(f"{value:.4f}" for value in (i / fps, *row)) for i, row in enumerate(rows))
+    click.echo("\n".join([",".join(["time", *members(label_set)]), *lines]))
+
+
+def _label_set(form: str, chosen: str | None) -> str | None:
+    implied = "rhubarb" if form.startswith("rhubarb") else chosen
+    require(chosen in (None, implied), f"the {form} format holds Rhubarb's shapes, not those of {chosen}")
+    return implied
 
 
 @contextmanager
@@ -122,6 +152,6 @@ def _piped(model: "sba.Model", form: str, given: dict[str, Any], decoding: dict[
     with naming(pipe.NAME):
         recognizer = recognizer_for(model, feed.input, **decoding)
     batches = ([event for event in events if event.final] for events in pour(feed.chunks, recognizer, interrupted()))
-    if form == "textgrid":  # it starts with its length
+    if form in WHOLE:
         batches = (events for events in [list(chain.from_iterable(batches))])
     return (("-", events) for events in batches if events)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from stream_sba.label_sets import LABEL_SETS
 from stream_sba.recording import DTYPES, SIGNALS, check_axis
 from stream_sba.training.settings import METHODS, Training
 from stream_sba.wire.protocol import FRAMES, LABELS
@@ -85,12 +86,15 @@ training_options = _gathered(
         help="Learn unlabelled time as a null label. By default, where it differs from the labels.",
     ),
 )
-decoding_options = _gathered(
-    "decoding",
-    ("lag", "window", "reject"),
+_decoding = _together(
     click.option("--lag", type=float, metavar="SECONDS", help="Wait this long before a segment is final."),
     click.option("--window", type=float, metavar="SECONDS", help="One label for each window (one-label models)."),
     click.option(
         "--reject/--no-reject", default=None, help="By default, input that is none of the classes gets no label."
     ),
 )
+label_set_option = click.option(
+    "--label-set", type=click.Choice(list(LABEL_SETS)), help="Mouth shapes or IPA, in place of ARPAbet phonemes."
+)
+judging_options = _gathered("decoding", ("lag", "window", "reject"), _decoding)
+decoding_options = _gathered("decoding", ("lag", "window", "reject", "label_set"), _decoding, label_set_option)

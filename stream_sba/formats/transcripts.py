@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from stream_sba.events import Event
+from stream_sba.formats import rhubarb
 
 
 def printable(text: str) -> str:
@@ -71,6 +72,9 @@ FORMATS: dict[str, Callable[[str, Sequence[Event]], str]] = {
     "textgrid": _textgrid,
     "audacity": _audacity,
     "ctm": _ctm,
+    "rhubarb-tsv": rhubarb.as_tsv,
+    "rhubarb-json": rhubarb.as_json,
 }
 HEADERS = {"csv": "stream,label,start,end,confidence\n"}
-ONE_RECORDING = {"textgrid", "audacity"}  # these have no place for a recording's name
+WHOLE = {"textgrid", "rhubarb-tsv", "rhubarb-json"}  # these cannot be written piece by piece
+ONE_RECORDING = {"audacity", *WHOLE}

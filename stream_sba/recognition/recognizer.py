@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.errors import SbaError, require
 from stream_sba.events import Event
 from stream_sba.kernel import Array
+from stream_sba.label_sets import MOUTHS, members, renamed
 from stream_sba.model import Decoding, Model, Scorer
 from stream_sba.recognition.fused import Fused
 from stream_sba.recognition.timed import TimedDecoder
@@ -19,6 +21,7 @@ from stream_sba.recognition.whole import WholeDecoder
 from stream_sba.recording import DTYPES, Input, Recording, as_rows, check_axis
 
 _LONGEST_BRIDGED_GAP = 1.0  # seconds
+SMOOTHING_SECONDS = 0.03
 _LONGEST_WINDOW = 86_400.0
 
 
@@ -33,6 +36,7 @@ class Recognizer:
     lag: seconds to wait before a segment is final. Defaults to the model's.
     window: seconds. A one-label model then gives one event for each whole window, from its rows alone.
     reject: whether input that is none of the classes gets a null label, or the nearest class's.
+    label_set: "oculus" or "rhubarb" for mouth shapes in place of ARPAbet phonemes, or "ipa".
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class Recognizer:
         lag: float | None = None,
         window: float | None = None,
         reject: bool = True,
+        label_set: str | None = None,
     ) -> None:
         check_axis(up)
         self.model = model
@@ -60,23 +65,35 @@ class Recognizer:
         self._channels_known = channels is not None or not self._audio
         self._dtype = DTYPES[dtype]
         self._decoding = model.decoding if lag is None else replace(model.decoding, lag=lag)
-        self._names, self._reject = model.names, bool(reject)
+        self._reject, self._names, self.labels = bool(reject), model.names, model.labels
+        if label_set is not None:
+            names, self.labels = renamed(model.labels, label_set), members(label_set)
+            self._names, self._members = (*names, None, None), np.array([self.labels.index(name) for name in names])
+        self._label_set, self._weights, self._weighed = label_set, np.zeros(len(self.labels)), 0
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
         count = self._input.channels
         self._one_frame = () if self._audio or window else ((count,), (1, count), (count / 3, 3), (1, count / 3, 3))
         self.frames = 0  # scored so far
         self.restart(0)
+        frame = 1 / self._scorer.rate  # making the scorer refuses input that does not suit the model
         if window is not None:
             require(not model.timed, "a window applies only to models with one label per recording")
             require(
-                1 / self._scorer.rate <= window <= _LONGEST_WINDOW,
+                frame <= window <= _LONGEST_WINDOW,
                 f"a window must last from one frame to a day, not {window:g} s",
             )
 
     @property
     def probabilities(self) -> Array:
-        """Each label's probability now, in the order of `model.labels`. All zeros before the first frame."""
-        return self._decoder.probabilities[: len(self.model.labels)].astype(np.float32)
+        """Each label's probability now, in the order of `labels`. Mouth shapes' are smoothed. Zeros at first."""
+        now = self._decoder.probabilities[: len(self.model.labels)]
+        if self._label_set is None:
+            return now.astype(np.float32)
+        smooth = self._label_set in MOUTHS and self._weights.any()
+        kept = math.exp((self._weighed - self.frames) / self._scorer.rate / SMOOTHING_SECONDS) if smooth else 0
+        self._weights = kept * self._weights + (1 - kept) * np.bincount(self._members, now, len(self.labels))
+        self._weighed = self.frames
+        return self._weights.astype(np.float32)
 
     def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Take any number of rows, as (n,), (n, channels) or (n, points, 3), and return the events that they bring."""
@@ -115,11 +132,21 @@ class Recognizer:
 
     def restart(self, row: int) -> None:
         """Forget the stream so far, and go on from the time of `row`."""
-        model = self.model
         self.rows = self._origin = row
-        self._scorer = Scorer(model, self._input)
-        self._decoder = decoder_for(model, self._decoding, self._scorer.rate, self._reject)
-        self._fused = Fused(model, self._scorer, self._decoder) if isinstance(model.observations, Ensemble) else None
+        for stage in "_scorer", "_decoder", "_fused":  # each is made again when it is next needed
+            vars(self).pop(stage, None)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.model, self._input)
+
+    @cached_property
+    def _decoder(self) -> TimedDecoder | WholeDecoder:
+        return decoder_for(self.model, self._decoding, self._scorer.rate, self._reject)
+
+    @cached_property
+    def _fused(self) -> Fused | None:
+        return Fused(self.model, self._scorer, self._decoder) if isinstance(self.model.observations, Ensemble) else None
 
     def _window_end(self) -> int:
         """Windows lie on a grid from the start of the stream, so that a fractional length does not drift."""
@@ -196,6 +223,21 @@ def recognize(model: Model, recording: Recording, **decoding: Any) -> list[Event
     for missing, rows in recording.chunks():
         events += recognizer.skip(missing) + recognizer.push(rows)
     return [event for event in events + recognizer.finish() if event.final]
+
+
+def weights(model: Model, recording: Recording, label_set: str, fps: float) -> Array:
+    """The `probabilities` (n, labels) at times n / fps, with the delays of look-ahead and smoothing taken out."""
+    recognizer, rate = recognizer_for(model, recording.input, label_set=label_set), model.front.rate
+    times, found = [], []
+    for rows in np.array_split(recording.rows, math.ceil(recording.seconds * rate)):
+        scored = recognizer.frames
+        recognizer.push(rows)
+        if recognizer.frames > scored:
+            times.append((recognizer.frames - 0.5) / rate - SMOOTHING_SECONDS * (label_set in MOUTHS))
+            found.append(recognizer.probabilities)
+    require(found, "it is too short")
+    wanted = np.arange(math.ceil(recording.seconds * fps)) / fps
+    return np.transpose([np.interp(wanted, times, column) for column in np.transpose(found)])
 
 
 def warm_up(model: Model) -> None:

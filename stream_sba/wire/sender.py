@@ -34,6 +34,7 @@ class _Sending:
         lag: float | None = None,
         window: float | None = None,
         reject: bool | None = None,
+        label_set: str | None = None,
         recognize: bool = True,
         signal: str | None = None,
         reconnect: bool = False,
@@ -52,6 +53,7 @@ class _Sending:
             "lag": lag,
             "window": window,
             "reject": reject,
+            "label_set": label_set,
             "signal": signal,
         }
         self._opening: Message = {

@@ -38,6 +38,7 @@ class Stream:
             "units": field(request, "units", str, optional=True),
             "up": field(request, "up", str, optional=True),
             "reject": field(request, "reject", bool, optional=True) is not False,
+            "label_set": field(request, "label_set", str, optional=True),
             "lag": field(request, "lag", int, float, optional=True),
             "window": field(request, "window", int, float, optional=True),
         }
@@ -64,7 +65,7 @@ class Stream:
             Topic(publisher, kind, self.name) for kind in ("label", "partial", "scores", "frames", "status")
         )
         self._settings = {"model": model_name, "rate": rate, "channels": channels}
-        labels = model.labels if model else ()
+        labels = self._recognizer.labels if self._recognizer else ()
         signal = model.signal if model else stated or guess_signal((0, source.channels), rate, source.names)
         opening = {key: request[key] for key in ("type", "version", "stream")} | self._settings | options
         self._identity = {"open": opening, "labels": labels, "signal": signal, "time": time.time()}
