@@ -109,6 +109,7 @@ class Recording:
     group: str | None = None
     offset: float = 0.0  # seconds of the file that come before `rows`
     gaps: tuple[tuple[int, int], ...] = ()  # where a live stream lost rows, which are NaN here: the first, and a count
+    sequence: tuple[str, ...] | None = None  # timed labels whose times are not known
 
     def __post_init__(self) -> None:
         last, end = max((segment.end for segment in self.segments or ()), default=0), self.offset + self.seconds

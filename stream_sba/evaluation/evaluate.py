@@ -49,7 +49,10 @@ def judge(
 ) -> Outcome:
     needed = "timed labels, in an 'annotation'" if model.timed else "one label per recording, in a 'label'"
     with naming(recording.name):
-        require(model.timed == (recording.label is None), f"this model is scored against {needed} column")
+        require(
+            model.timed == (recording.label is None) and not recording.sequence,
+            f"this model is scored against {needed} column",
+        )
         truth, known = fold(recording.truth, model.labels), model.labels
         if model.timed:
             scorer = Scorer(model, recording.input)

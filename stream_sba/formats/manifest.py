@@ -16,7 +16,7 @@ from stream_sba.formats.table import read_rows
 from stream_sba.progress import Progress, quietly
 from stream_sba.recording import SIGNALS, Recording, Signal
 
-COLUMNS = ("file", "label", "annotation", "tier", "signal", "group", "rate", "units", "start", "text")
+COLUMNS = ("file", "label", "annotation", "sequence", "tier", "signal", "group", "rate", "units", "start", "text")
 
 
 def read_manifest(
@@ -51,8 +51,8 @@ def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
             raise SbaError(f"unknown column {name[:40]!r}{hint}; the columns are {', '.join(COLUMNS)}")
         require(header.count(name) == 1, f"the column {name!r} is there twice")
     require("file" in header, "there is no 'file' column")
-    kinds = {"label", "annotation"}.intersection(header)
-    require(len(kinds) == 1, "there must be either a 'label' or an 'annotation' column")
+    kinds = {"label", "annotation", "sequence"}.intersection(header)
+    require(len(kinds) == 1, "there must be either a 'label' or an 'annotation' column, or a 'sequence'")
     require(len(rows) > at + 1, "the manifest lists no recordings")
     entries = []
     for row in rows[at + 1 :]:
@@ -78,7 +78,7 @@ def _load(folder: Path, entry: dict[str, str], numbers: dict[str, float], signal
         "units": entry.get("units", "").lower() or None,
         "signal": stated,
     }
-    file, timed = beside("file"), "annotation" in entry
+    file, timed = beside("file"), "label" not in entry
     for recording in [read_recording(file, **given)] if timed else read_recordings(file, **given):
         rate, start = recording.input.rate, numbers.get("start", 0)
         require(0 <= start * rate < len(recording.rows) - 0.5, f"the start, {start:g} s, is outside the recording")
@@ -89,6 +89,7 @@ def _load(folder: Path, entry: dict[str, str], numbers: dict[str, float], signal
             offset=skipped / rate,
             gaps=tuple((first - skipped, count) for first, count in recording.gaps if first >= skipped),
             label=entry.get("label"),
-            segments=read_annotation(beside("annotation"), entry.get("tier")) if timed else None,
+            segments=read_annotation(beside("annotation"), entry.get("tier")) if "annotation" in entry else None,
+            sequence=tuple(entry["sequence"].split()) if "sequence" in entry else None,
             group=entry.get("group"),
         )

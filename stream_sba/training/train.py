@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_sba.errors import require
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import MOST_OVERSAMPLING, Motion
 from stream_sba.kernel import on_all_cores
@@ -16,6 +17,7 @@ from stream_sba.recording import Recording, is_silence
 from stream_sba.training import augment
 from stream_sba.training.background import BACKGROUND, with_background, worth_learning
 from stream_sba.training.examples import Example, check_alike, classes_of, make_example
+from stream_sba.training.flat_start import evenly_cut, realigned
 from stream_sba.training.methods import METHODS, Fit, Job, guarded
 from stream_sba.training.pools import Pools
 from stream_sba.training.settings import Training
@@ -29,6 +31,12 @@ _SEGMENT_FRAMES = 8  # that motion is oversampled to give a typical timed label
 
 def train(recordings: Sequence[Recording], settings: Training, progress: Progress = quietly) -> Model:
     """Choose the model's size and decoding weights on a validation split, then train on everything."""
+    if any(recording.sequence for recording in recordings):
+        require(all(recording.sequence for recording in recordings), "only some recordings have a label sequence")
+        recordings = list(map(evenly_cut, recordings))
+        recordings = realigned(
+            recordings, prepare(recordings, replace(settings, background=False), progress, augmented=False)
+        )
     whole = prepare(recordings, settings, progress)
 
     def method(job: Job) -> Fit:

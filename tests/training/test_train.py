@@ -89,3 +89,19 @@ def test_spellings_of_a_word_are_one_label_but_single_letters_keep_their_case(rn
 def test_unusable_data_is_named(shapes, labels, cause, rng):
     with pytest.raises(sba.SbaError, match=cause):
         sba.train([rng.normal(size=shape) for shape in shapes], labels, rate=50)
+
+
+def test_label_sequences_without_times_are_enough(rng, tmp_path):
+    lines = ["file,sequence,rate"]
+    for i in range(20):
+        rows, truth = gestures(8, rng)
+        np.save(tmp_path / f"{i}.npy", rows)
+        lines.append(f"{i}.npy,{' '.join(label for *_, label in truth)},50")
+    (tmp_path / "train.csv").write_text("\n".join(lines))
+    model = sba.train(tmp_path / "train.csv", max_trees=100)
+    rows, truth = gestures(20, rng)
+    events = finals(sba.Recognizer(model), [rows])
+    assert [event.label for event in events] == [label for *_, label in truth]
+    np.testing.assert_allclose([event.end for event in events], [end for _, end, _ in truth], atol=0.15)
+    with pytest.raises(sba.SbaError, match="scored against timed labels"):
+        sba.evaluate(model, tmp_path / "train.csv")
