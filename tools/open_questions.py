@@ -1,7 +1,7 @@
 """The paper's two open questions, as Markdown: python tools/open_questions.py DATA SET...
 
 The answers choose defaults, so they are measured on every fifth training recording, and no test set is read.
-For speed, audio is not augmented, and the joint booster grows at most 800 trees.
+For speed, nothing is augmented, and the joint booster grows at most 800 trees, unless `--full`.
 """
 
 import argparse
@@ -24,10 +24,10 @@ SETTLED = 0.02  # the share of frames that change their state
 MOST_PASSES = 5
 
 
-def answer(manifest: Path, name: str) -> None:
-    job = prepare(list(read_manifest(manifest)), Training(max_trees=TREES), augmented=False)
-    judged = job.training[::5]
-    training, validation = split([example for i, example in enumerate(job.training) if i % 5], job.rng)
+def answer(manifest: Path, name: str, full: bool) -> None:
+    job = prepare(list(read_manifest(manifest)), Training() if full else Training(max_trees=TREES), augmented=full)
+    judged = [example for example in job.training if example.source % 5 == 0 and not example.altered]
+    training, validation = split([example for example in job.training if example.source % 5], job.rng)
     job = replace(job, training=training, validation=validation)
 
     def errors(fit: methods.Fit) -> str:
@@ -46,7 +46,7 @@ def answer(manifest: Path, name: str) -> None:
     first = methods.align(job, pools)
     pool = methods.wide_pool(job, pools, first)
     print(f"| `{name}` | scores | segment error | label error rate | µs to score a frame |\n|---|---|--:|--:|--:|")
-    for title, booster in ("AdaBoost stumps", methods.boost_each), ("joint trees", methods.boost_jointly):
+    for title, booster in [("AdaBoost stumps", methods.boost_each), ("joint trees", methods.boost_jointly)][full:]:
         found = booster(job, first, pool)
         for use, step in (
             ("used directly", methods.use_directly),
@@ -54,6 +54,8 @@ def answer(manifest: Path, name: str) -> None:
         ):
             fit = step(job, first, found)
             print(f"| {title} | {use} | {errors(fit)} | {microseconds(fit):.0f} |", flush=True)
+    if full:
+        return
     print(f"\n| `{name}`, realigned by | frames that moved in each pass | segment error | label error rate |")
     print("|---|---|--:|--:|")
     for trees in (TREES, FEW_TREES):
@@ -71,9 +73,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=["lips", "one-speaker"])
+    parser.add_argument("--full", action="store_true", help="Only the first question, for the default training.")
     arguments = parser.parse_args()
     for name in arguments.sets:
-        answer(arguments.data / name / "train.csv", name)
+        answer(arguments.data / name / "train.csv", name, arguments.full)
 
 
 if __name__ == "__main__":
