@@ -1,8 +1,8 @@
 """How kernels are compiled, and how they are spread over cores."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -26,15 +26,25 @@ def kernel(function: Function) -> Function:
 
 
 @cache
-def _threads(process: int) -> ThreadPoolExecutor:
+def _threads(process: int, count: int) -> ThreadPoolExecutor:
     """One pool per process: a forked child inherits a pool but none of its threads."""
-    return ThreadPoolExecutor(CORES, thread_name_prefix=f"sba-{process}")
+    return ThreadPoolExecutor(count, thread_name_prefix=f"sba-{process}")
 
 
 def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order. Kernels release the interpreter lock, so threads are enough. Calls must not nest."""
     items = list(items)
-    return list(map(function, items) if len(items) < 2 else _threads(os.getpid()).map(function, items))
+    return list(map(function, items) if len(items) < 2 else _threads(os.getpid(), CORES).map(function, items))
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """Map in order, for work so short that the caller had better do the first item than wait."""
+    others = [_threads(os.getpid(), threads - 1).submit(function, item) for item in items[1:]]
+    try:
+        first = function(items[0])
+    finally:
+        wait(others)
+    return [first, *(other.result() for other in others)]
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -12,6 +12,7 @@ from stream_sba.errors import require
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool, PoolStream
+from stream_sba.hmm.contexts import Contexts
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.recursions import class_log_likelihoods
@@ -23,6 +24,7 @@ from stream_sba.recording import Input, as_rows
 
 MAX_LABELS = 2000
 MAX_LAG_SECONDS = 60.0
+_MOST_TIMED_STATES = 16  # of a class: the decoder counts states and paths in 16 bits
 _BLOCK = 256  # frames that go through the stages together: few enough to stay in the cache
 
 
@@ -58,6 +60,7 @@ class Model:
     decoding: Decoding
     training: dict[str, Any] = field(default_factory=dict)  # how it was made, for people to read
     likeness: Likeness | None = None
+    contexts: Contexts | None = None
 
     def __post_init__(self) -> None:
         """Kernels check no bounds, so the parts must fit before a kernel sees them."""
@@ -67,6 +70,11 @@ class Model:
         likeness, states, classes = self.likeness, self.observations.states, self.topology.classes
         width = self.observations.width + (likeness.width if likeness else 0)
         require(width == len(self.pool.features), "the scores do not fit the features")
+        longest = self.topology.transitions.shape[1]
+        require(not self.timed or longest <= _MOST_TIMED_STATES, f"a timed label has {longest} states")
+        if self.contexts:
+            require(self.timed and not likeness and self.contexts.fit(self.topology, states), "misfit contexts")
+            states = self.topology.states
         require(states + (self.timed and bool(likeness)) == self.topology.states, "the scores do not fit the states")
         require(not likeness or len(likeness.standing) in (0, states), "the prototypes do not fit the states")
         require(count <= classes <= count + 2 * self.timed, "the states do not fit the labels")

@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
@@ -29,7 +30,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer())
 
@@ -61,6 +62,47 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, vector), align=1)
 
     return types.none(array, types.intp, vector), generate
+
+
+@_intrinsic
+def gather(_: Any, array: Any, indices: Any, offset: Any, lanes: Any) -> Any:
+    """`array[indices.flat[offset : offset + lanes]]`, by single loads: the instruction for it is slower on AMD."""
+    if array.layout != "C" or indices.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, places = (context.make_array(signature.args[i])(context, builder, args[i]).data for i in (0, 1))
+        out, whole = context.get_value_type(vector)(ir.Undefined), args[2].type
+        for lane in range(vector.lanes):
+            place = builder.zext(builder.load(builder.gep(places, [builder.add(args[2], whole(lane))])), whole)
+            out = builder.insert_element(out, builder.load(builder.gep(values, [place])), ir.IntType(32)(lane))
+        return out
+
+    return vector(array, indices, types.intp, lanes), generate
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = _address(context, builder, signature, args, types.int8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, at every level, as data
+
+    return types.none(array, types.intp), generate
+
+
+@_intrinsic
+def above(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each float lane in which `a` is greater than `b`. The first lane's is the lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(a.lanes)), ir.IntType(64))
+
+    return types.int64(a, b), generate
 
 
 @_intrinsic
@@ -97,16 +139,27 @@ def larger(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), lambda context, builder, _, args: builder.select(builder.fcmp_ordered(">", *args), *args)
 
 
+def _folded(builder: Any, value: Any, lanes: int, combine: Callable[[Any, Any], Any]) -> Any:
+    while lanes := lanes // 2:
+        both = list(range(2 * lanes))
+        value = combine(_shuffle(builder, value, both[:lanes]), _shuffle(builder, value, both[lanes:]))
+    return builder.extract_element(value, ir.IntType(32)(0))
+
+
 @_intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a power of two of float lanes."""
+    return vector.dtype(vector), lambda _, builder, __, args: _folded(builder, args[0], vector.lanes, builder.fadd)
+
+
+@_intrinsic
+def top(_: Any, vector: Any) -> Any:
+    """The maximum of a power of two of float lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.lanes
-        while half := half // 2:
-            lanes = list(range(2 * half))
-            value = builder.fadd(_shuffle(builder, value, lanes[:half]), _shuffle(builder, value, lanes[half:]))
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return _folded(
+            builder, args[0], vector.lanes, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+        )
 
     return vector.dtype(vector), generate
 

@@ -31,7 +31,8 @@ class Pool:
     - MISMATCH: its running mean distance from its value `lag` earlier, which is small where it repeats at that period
     - RAW: a measurement at `lag`, or NaN where it is missing or before the first frame. These come last
 
-    The features describe the frame `lookahead` frames before the newest.
+    The features describe the frame `lookahead` frames before the newest. With a `stride`, they are computed for one
+    frame in so many and repeated for the others, and running features count only the computed ones.
     """
 
     centre: Array  # (measurements,) float32
@@ -43,6 +44,7 @@ class Pool:
     lookahead: int
     outlier: float = 30.0  # standard deviations: a glitch is cut to this, so that running means soon forget it
     basis: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # (inputs, components), or empty
+    stride: int = 1
 
     def __post_init__(self) -> None:
         require(all(a.dtype == np.int32 for a in (self.inputs, self.taps, self.features)), "features of the wrong type")
@@ -59,6 +61,7 @@ class Pool:
         raw = self.features[self.features[:, 0] == RAW]
         require((raw[:, 1] < len(self.centre)).all(), "impossible features")
         require(self.features[:, 3].min() > 0 and 0 <= self.lookahead < MAX_LAG, "impossible features")
+        require(1 <= self.stride < MAX_LAG and 0 < self.outlier <= 1e30, "impossible features")
 
     @property
     def components(self) -> int:
@@ -118,6 +121,7 @@ class PoolStream:
             *(pool.centre, pool.scale, pool.inputs, pool.taps, basis, matrix, pool.features, pool.lookahead),
             *(np.float32(pool.outlier), pool.components, np.zeros(len(pool.inputs), np.float32), recent),
             *(self._held, history, present, np.zeros(len(pool.projections), np.float32), running, self._counters),
+            *(pool.stride, np.zeros(self._width, np.float32)),
         )
 
     def push(self, frames: Array) -> Array:
@@ -135,7 +139,7 @@ class PoolStream:
 def pool_features(frames: Array, arguments: tuple[Any, ...], out: Array) -> int:
     """`history` is a ring of columns (a power of two, columns). Returns the number of rows written to `out`."""
     centre, scale, inputs, taps, basis, matrix, features, lookahead, outlier, components = arguments[:10]
-    gathered, recent, held, history, present, stacked, running, counters = arguments[10:]
+    gathered, recent, held, history, present, stacked, running, counters, stride, row = arguments[10:]
     measurements, ring = len(centre), len(history) - 1
     now, blanks = counters[0], counters[1]
     count = 0
@@ -153,14 +157,15 @@ def pool_features(frames: Array, arguments: tuple[Any, ...], out: Array) -> int:
             target[i] = newest[np.uint32(inputs[i])]
         if len(basis):
             multiply(gathered, basis, recent[now & (len(recent) - 1)])
-        for tap in range(len(taps)):
-            then, part = recent[max(now - taps[tap], 0) & (len(recent) - 1)], stacked[tap * components :]
-            for i in range(components):
-                part[i] = then[i]
-        multiply(stacked, matrix, newest[measurements:])
-        _evaluate(features, history, present, now, running, out[count])
-        if blanks > lookahead:
-            out[count] = np.nan
+        if now == 0 or (now - lookahead) % stride == 0:
+            for tap in range(len(taps)):
+                then, part = recent[max(now - taps[tap], 0) & (len(recent) - 1)], stacked[tap * components :]
+                for i in range(components):
+                    part[i] = then[i]
+            multiply(stacked, matrix, newest[measurements:])
+            _evaluate(features, history, present, now, running, row)
+        for f in range(len(row)):
+            out[count, f] = np.float32(np.nan) if blanks > lookahead else row[f]
         count += now >= lookahead
         now += 1
     counters[0], counters[1] = now, blanks

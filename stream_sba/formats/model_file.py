@@ -6,7 +6,8 @@ import math
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import safetensors
@@ -19,6 +20,7 @@ from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool
 from stream_sba.formats.atomic import write_atomically
+from stream_sba.hmm.contexts import Contexts
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.ngram import NGram
@@ -37,7 +39,7 @@ _KEY = "stream-sba"
 _PARTS = {
     part.__name__: part
     for part in (
-        *(Model, Audio, Motion, Input, Pool, Topology, NGram, Decoding, Likeness),
+        *(Model, Audio, Motion, Input, Pool, Topology, NGram, Contexts, Decoding, Likeness),
         *(Ensemble, Stumps, Mixtures, Gaussians, ScoreSpace, OnScores, Votes),
     )
 }
@@ -106,6 +108,19 @@ def _checksum(description: Any) -> int:
     return zlib.crc32(json.dumps(description).encode())
 
 
+def _is_a(kind: Any, value: Any) -> bool:
+    """Whether a field's value is as its annotation says. Numbers must also be small enough for the kernels."""
+    origin, members = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return any(_is_a(member, value) for member in members)
+    if origin is tuple and isinstance(value, tuple):
+        members = members[:1] * len(value) if members[-1] is ... else members
+        return len(members) == len(value) and all(map(_is_a, members, value))
+    if kind in (int, float):
+        return type(value) in (int, kind) and abs(value) < (2**31 if kind is int else 1e38)
+    return isinstance(value, origin or kind)
+
+
 class _Builder:
     """Turns a description back into parts, each of which checks itself as it is made."""
 
@@ -115,7 +130,11 @@ class _Builder:
     def build(self, value: Any) -> Any:
         match value:
             case {"part": part, "fields": fields}:
-                return _PARTS[part](**{name: self.build(field) for name, field in fields.items()})
+                kinds = get_type_hints(_PARTS[part])
+                values = {name: self.build(field) for name, field in fields.items()}
+                for name, field in values.items():
+                    require(_is_a(kinds[name], field), f"{part}.{name} is of the wrong type or size")
+                return _PARTS[part](**values)
             case {"tensor": name, "dtype": dtype, "shape": shape}:
                 return self._array(name, dtype, shape)
             case {"notes": notes}:

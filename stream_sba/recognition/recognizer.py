@@ -1,9 +1,11 @@
 """Rows in, events out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,10 @@ from numpy.typing import ArrayLike
 from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.errors import SbaError, require
 from stream_sba.events import Event
-from stream_sba.kernel import Array
+from stream_sba.kernel import Array, in_threads
 from stream_sba.label_sets import MOUTHS, members, renamed
 from stream_sba.model import Decoding, Model, Scorer
-from stream_sba.recognition.fused import Fused
+from stream_sba.recognition.fused import Found, Fused
 from stream_sba.recognition.timed import TimedDecoder
 from stream_sba.recognition.whole import WholeDecoder
 from stream_sba.recording import DTYPES, Input, Recording, as_rows, check_axis
@@ -72,7 +74,8 @@ class Recognizer:
         self._label_set, self._weights, self._weighed = label_set, np.zeros(len(self.labels)), 0
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
         count = self._input.channels
-        self._one_frame = () if self._audio or window else ((count,), (1, count), (count / 3, 3), (1, count / 3, 3))
+        self._one_frame = () if self._audio else ((count,), (count / 3, 3), (1, count / 3, 3))
+        self._items = {kind: kind.itemsize for kind in DTYPES.values()}
         self.frames = 0  # scored so far
         self.restart(0)
         frame = 1 / self._scorer.rate  # making the scorer refuses input that does not suit the model
@@ -97,8 +100,16 @@ class Recognizer:
 
     def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Take any number of rows, as (n,), (n, channels) or (n, points, 3), and return the events that they bring."""
-        if type(chunk) is np.ndarray and chunk.shape in self._one_frame and chunk.dtype.kind == "f":
-            return self._advance(chunk.astype(np.float32, "C").reshape(1, -1))  # a short cut for the commonest call
+        if self._direct:  # a short cut for the commonest calls
+            count = self._input.channels
+            if type(chunk) is np.ndarray and chunk.nbytes <= self._direct:
+                shape = chunk.shape
+                if shape[1:] == (count,) or shape in self._one_frame or len(shape) == count == 1:
+                    plain = chunk.astype(np.float32) if chunk.dtype.char == "d" else chunk
+                    if item := self._items.get(plain.dtype):
+                        return self._fused_push(plain.tobytes(), (count, item))
+            elif type(chunk) is bytes and self._suits(chunk):
+                return self._fused_push(chunk, (count, self._dtype.itemsize))
         rows = self._rows(chunk)
         if len(rows) <= self._scorer.block and not self._window:
             return self._advance(rows)
@@ -112,6 +123,29 @@ class Recognizer:
                 events += self._flush()
                 self.restart(self.rows)
         return events
+
+    @staticmethod
+    def push_all(pushes: Sequence[tuple["Recognizer", bytes]], threads: int = 1) -> list[list[Event]]:
+        """`push` for several streams at once. Those of one boosted model share a kernel call, or one a thread."""
+        if len(pushes) <= 1:
+            return [stream.push(data) for stream, data in pushes]
+        out: list[list[Event]] = []
+        groups: defaultdict[Model, list[tuple[int, tuple[Fused, bytes, tuple[int, int]]]]] = defaultdict(list)
+        for i, (stream, data) in enumerate(pushes):
+            if stream._suits(data) and stream._fused:
+                groups[stream.model].append(
+                    (i, (stream._fused, data, (stream._input.channels, stream._dtype.itemsize)))
+                )
+                out.append([])
+            else:
+                out.append(stream.push(data))
+        for group in groups.values():
+            calls = min(threads, 1 + len(group) // 2)
+            parts = [group[k::calls] for k in range(calls)]
+            results = in_threads(lambda part: Fused.push_all([job for _, job in part]), parts, threads)
+            for (i, (_, data, form)), found in zip(chain(*parts), chain(*results), strict=True):
+                out[i] = pushes[i][0]._note(len(data) // (form[0] * form[1]), found)
+        return out
 
     def skip(self, rows: int) -> list[Event]:
         """Let the time of `rows` missing rows pass. A gap of over a second ends all segments and has no label."""
@@ -133,6 +167,7 @@ class Recognizer:
     def restart(self, row: int) -> None:
         """Forget the stream so far, and go on from the time of `row`."""
         self.rows = self._origin = row
+        self._direct = 0  # the most bytes that may go straight to the fused kernel
         for stage in "_scorer", "_decoder", "_fused":  # each is made again when it is next needed
             vars(self).pop(stage, None)
 
@@ -166,50 +201,58 @@ class Recognizer:
             self._input, self._channels_known = source, True
         return rows
 
+    def _suits(self, data: bytes) -> bool:
+        return 0 < len(data) <= self._direct and not len(data) % (self._input.channels * self._dtype.itemsize)
+
     def _advance(self, rows: Array) -> list[Event]:
-        self.rows += len(rows)
-        if fused := self._fused:
-            frames, count = fused.push(rows)
-            self.frames += frames
-            return self._events(fused.events[:count]) if count else []
-        scores = self._scorer.push(rows)
-        self.frames += len(scores)
-        found = self._decoder.push(scores)
-        return self._events(found) if len(found) else []
+        if not self._fused:
+            scores = self._scorer.push(rows)
+            return self._note(len(rows), (len(scores), self._decoder.push(scores).tolist()))
+        if self._channels_known and not self._window:
+            self._direct = self._scorer.block * rows.shape[1] * 4
+        return self._fused_push(rows.tobytes(), (rows.shape[1], 4)) if len(rows) else []
+
+    def _fused_push(self, data: bytes, form: tuple[int, int]) -> list[Event]:
+        assert self._fused
+        return self._note(len(data) // (form[0] * form[1]), self._fused.push(data, form))
+
+    def _note(self, rows: int, found: Found) -> list[Event]:
+        self.rows += rows
+        self.frames += found[0]
+        return self._events(found[1]) if found[1] else []
 
     def _flush(self) -> list[Event]:
         found = self._decoder.push(self._scorer.finish())
         if self._window and isinstance(self._decoder, WholeDecoder):
-            events = self._events(self._decoder.verdict())
+            events = self._events(self._decoder.verdict().tolist())
         else:
-            events = self._events(np.concatenate([found, self._decoder.finish()]))
+            events = self._events(np.concatenate([found, self._decoder.finish()]).tolist())
         if events:  # the last frame of audio may end a little before or after the last sample
             events[-1] = events[-1]._replace(end=self._seconds(self.rows))
         return events
 
     def _seconds(self, rows: int) -> float:
-        return round(rows / self._input.rate, 6)
+        return round(1e6 * rows / self._input.rate) / 1e6
 
-    def _events(self, found: Array) -> list[Event]:
-        origin, rate = self._origin / self._input.rate, self._scorer.rate
+    def _events(self, found: list[list[float]]) -> list[Event]:
+        """Rounding to a whole number is several times quicker than rounding to places."""
+        origin, tick, names = 1e6 * self._origin / self._input.rate, 1e6 / self._scorer.rate, self._names
         return [
-            Event(
-                self._names[int(k)], round(origin + a / rate, 6), round(origin + b / rate, 6), self._sure(p), final > 0
-            )
-            for k, a, b, p, final in found.tolist()
+            Event(names[int(k)], round(origin + a * tick) / 1e6, round(origin + b * tick) / 1e6, self._sure(p), end > 0)
+            for k, a, b, p, end in found
         ]
 
     def _sure(self, confidence: float) -> float:
         slope, offset = self._decoding.calibration
         if 0 < confidence < 1:
             confidence = 0.5 + math.tanh((slope * math.log(confidence / (1 - confidence)) + offset) / 2) / 2
-        return round(confidence, 4)
+        return round(confidence * 1e4) / 1e4
 
 
 def decoder_for(model: Model, decoding: Decoding, rate: float, reject: bool = True) -> TimedDecoder | WholeDecoder:
     if model.ngram:
         classes = model.topology.classes if reject else len(model.labels)
-        return TimedDecoder(model.topology, model.ngram, decoding, rate, classes)
+        return TimedDecoder(model.topology, model.ngram, decoding, rate, classes, model.contexts)
     return WholeDecoder(model.topology, decoding, rate, reject and model.likeness is not None)
 
 

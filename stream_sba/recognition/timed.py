@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_sba.exponentials import exponentials
+from stream_sba.hmm.contexts import Contexts
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array, kernel
 from stream_sba.model import Decoding
 from stream_sba.recognition.event_rows import EVENT_FIELDS, NO_LABEL, write_event
 
-_TOKENS = 64  # kept per frame, or one per label if that is more
+_TOKENS = (64, 128)  # kept per frame without and with contexts, or one per label if that is more
 _PENDING = 8  # ended segments that a token can hold; the best one's oldest becomes final early to make room
 _WORST_FRAME = -30.0  # in logs below the best state: no single frame can rule a path out
 _WIDEST_BEAM = 1e-30
@@ -25,7 +27,8 @@ _WIDEST_BEAM = 1e-30
 _TOKEN = np.dtype(
     [
         ("history", "i4"),
-        ("state", "i4"),
+        ("state", "i2"),
+        ("neighbour", "i2"),  # the label before its own, or in a state that looks ahead, the one after
         ("mass", "f8"),
         ("strongest", "f8"),  # the probability of its likeliest path. By mass, a long wait would beat any fresh entry
         ("start", "i8"),  # of the segment that it is in
@@ -38,7 +41,10 @@ _TOKEN = np.dtype(
     align=True,
 )
 _CANDIDATE = np.dtype(
-    [("history", "i4"), ("state", "i4"), ("mass", "f8"), ("strongest", "f8"), ("source", "i4"), ("enters", "?")],
+    [
+        *(("history", "i4"), ("state", "i2"), ("neighbour", "i2")),
+        *(("mass", "f8"), ("strongest", "f8"), ("source", "i4"), ("enters", "?")),
+    ],
     align=True,
 )
 _STREAM = np.dtype(
@@ -55,22 +61,33 @@ class _Loop(NamedTuple):
     entries: Array  # the states that a segment may start in
     probabilities: Array
     successors: Array
+    columns: Array
+    ahead: Array
 
 
 @lru_cache(maxsize=4)
-def _loop(topology: Topology, ngram: NGram, classes: int) -> _Loop:
+def _loop(topology: Topology, ngram: NGram, contexts: Contexts | None, classes: int) -> _Loop:
     label = np.repeat(np.arange(topology.classes, dtype=np.uint32), np.diff(topology.first))
     entries = np.flatnonzero(topology.start[: topology.first[classes]]).astype(np.uint32)
     chains = topology.first, topology.start, topology.transitions, topology.end
-    return _Loop(label, *chains, entries, ngram.probabilities, ngram.successors)
+    contexts = contexts or Contexts(np.arange(len(label), dtype=np.int32)[:, None], np.zeros(len(label), np.int8))
+    return _Loop(label, *chains, entries, ngram.probabilities, ngram.successors, contexts.columns, contexts.ahead)
 
 
 class TimedDecoder:
     """It enters only the first `classes`."""
 
-    def __init__(self, topology: Topology, ngram: NGram, decoding: Decoding, rate: float, classes: int) -> None:
-        loop = _loop(topology, ngram, classes)
-        kept = max(_TOKENS, topology.classes)
+    def __init__(
+        self,
+        topology: Topology,
+        ngram: NGram,
+        decoding: Decoding,
+        rate: float,
+        classes: int,
+        contexts: Contexts | None = None,
+    ) -> None:
+        loop = _loop(topology, ngram, contexts, classes)
+        kept = max(_TOKENS[contexts is not None], topology.classes)
         room = kept * (topology.transitions.shape[1] + 1) + len(loop.entries)
         self.probabilities = np.zeros(topology.classes)
         self._label = loop.label
@@ -79,7 +96,7 @@ class TimedDecoder:
         self.arguments = (
             *(loop, float(decoding.scale), math.exp(-decoding.penalty), round(decoding.lag * rate)),
             *(self._tokens, np.zeros(room, _CANDIDATE), np.zeros(2 << room.bit_length(), np.uint16)),
-            *(np.zeros(topology.states), self._stream, self.probabilities),
+            *(np.zeros(max(topology.states + 1, loop.columns.max() + 1), np.float32), self._stream, self.probabilities),
         )
 
     def push(self, scores: Array) -> Array:
@@ -110,12 +127,8 @@ def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
     stream, count = streams[0], 0
     for t in range(len(scores)):
         row = scores[t]
-        peak = least = row[0]
-        for s in range(len(row)):
-            peak, least = max(peak, row[s]), min(least, row[s])
-        if peak > least:  # a blank frame is no evidence: time passes, and the tokens stay as they are
-            for s in range(len(row)):
-                emission[s] = math.exp(np.float32(max(scale * (row[s] - peak), _WORST_FRAME)))
+        if row.any():  # a blank frame is no evidence: time passes, and the tokens stay as they are
+            exponentials(row, np.float32(scale), np.float32(_WORST_FRAME), emission)
             old = tokens[stream["side"], : stream["alive"]]
             stream["side"] = 1 - stream["side"]
             offered = _expand(old, loop, emission, toll, stream["beam"], candidates, slots)
@@ -133,14 +146,15 @@ def _expand(
     tokens: Array, loop: _Loop, emission: Array, toll: float, beam: float, candidates: Array, slots: Array
 ) -> int:
     """Move every token one frame on, into `candidates`. `slots` is a hash table that finds where paths meet."""
-    label, first, start, transitions, end, entries, probabilities, successors = loop
+    label, first, start, transitions, end, entries, probabilities, successors, columns, ahead = loop
+    last_neighbour = columns.shape[1] - 1
 
-    def offer(count: int, history: int, state: int, mass: float, source: int, enters: bool) -> int:
+    def offer(count: int, history: int, state: int, neighbour: int, mass: float, source: int, enters: bool) -> int:
         path = mass * tokens[source]["strongest"] / tokens[source]["mass"] if len(tokens) else mass
-        slot = (history * 40503 + state * 97) & (len(slots) - 1)
+        slot = (history * 40503 + state * 97 + neighbour * 1031) & (len(slots) - 1)
         while slots[slot]:
             other = candidates[slots[slot] - 1]
-            if other["history"] == history and other["state"] == state:
+            if other["history"] == history and other["state"] == state and other["neighbour"] == neighbour:
                 other["mass"] += mass
                 if path > other["strongest"]:
                     other["strongest"], other["source"], other["enters"] = path, source, enters
@@ -148,33 +162,51 @@ def _expand(
             slot = (slot + 1) & (len(slots) - 1)
         if count < len(candidates):
             new = candidates[count]
-            new["history"], new["state"], new["source"], new["enters"] = history, state, source, enters
-            new["mass"], new["strongest"] = mass, path
+            new["history"], new["state"], new["neighbour"] = history, state, neighbour
+            new["mass"], new["strongest"], new["source"], new["enters"] = mass, path, source, enters
             slots[slot] = count + 1
         return count + 1
 
     while True:
         slots[:] = 0
-        count, best = 0, 0.0
+        count, best = 0, 1e-300
         for i in range(len(tokens)):
-            state = np.uint32(tokens[i]["state"])
+            state, neighbour = np.uint32(tokens[i]["state"]), tokens[i]["neighbour"]
             base = first[label[state]]
-            for to in range(first[label[state] + 1] - base):
-                if transitions[state, to] > 0:
-                    mass = tokens[i]["mass"] * transitions[state, to] * emission[base + to]
+            for to in range(base, first[label[state] + 1]):
+                if transitions[state, to - base] > 0 and ahead[to] == ahead[state]:
+                    mass = tokens[i]["mass"] * transitions[state, to - base] * emission[columns[to, neighbour]]
                     best = max(best, mass)
-                    count = offer(count, tokens[i]["history"], base + to, mass, i, False)
+                    count = offer(count, tokens[i]["history"], to, neighbour, mass, i, False)
         threshold = best * beam
         for i in range(max(len(tokens), 1)):
-            history, leaving = 0, 1.0  # the first frame enters from the empty history
+            history, leaving, own = 0, 1.0, 0  # the first frame enters from the empty history
             if len(tokens):
-                history, leaving = tokens[i]["history"], tokens[i]["mass"] * end[tokens[i]["state"]] * toll
-            if leaving > threshold and (not len(tokens) or tokens[i]["pending"] < _PENDING):
-                chances = probabilities[history]
+                state = np.uint32(tokens[i]["state"])
+                history, leaving, own = tokens[i]["history"], tokens[i]["mass"] * end[state] * toll, label[state]
+                last = first[own + 1] - 1
+                if tokens[i]["pending"] == _PENDING:
+                    leaving = 0.0
+                if ahead[state]:
+                    chosen = tokens[i]["neighbour"]
+                    for to in range(first[chosen], first[chosen + 1]):
+                        mass = leaving * start[to] * emission[columns[to, own]]
+                        if mass > threshold:
+                            count = offer(count, history, to, own, mass, i, True)
+                    continue
+                choosing = tokens[i]["mass"] * transitions[state, last - first[own]] * ahead[last]
+                if choosing > threshold:
+                    chances = probabilities[history]
+                    for k in range(len(chances)):
+                        mass = choosing * chances[k] * emission[columns[last, k]]
+                        if mass > threshold:
+                            count = offer(count, successors[history, k], last, k, mass, i, False)
+            if leaving > threshold:
+                chances, neighbour = probabilities[history], min(own, last_neighbour)
                 for state in entries:
-                    mass = leaving * chances[label[state]] * start[state] * emission[state]
+                    mass = leaving * chances[label[state]] * start[state] * emission[columns[state, neighbour]]
                     if mass > threshold:
-                        count = offer(count, successors[history, label[state]], state, mass, i, True)
+                        count = offer(count, successors[history, label[state]], state, neighbour, mass, i, True)
         if count <= len(candidates):
             return count
         beam *= 16
@@ -211,6 +243,7 @@ def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Arr
         if candidate["enters"]:
             token["start"], token["support"] = stream["now"], 0.0
         token["history"], token["state"] = candidate["history"], candidate["state"]
+        token["neighbour"] = candidate["neighbour"]
         token["mass"], token["strongest"] = candidate["mass"] / best, max(candidate["strongest"] / strongest, 1e-200)
         alive += 1
     stream["alive"], stream["beam"] = alive, beam
