@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stream_sba.live.microphone import Microphone
     from stream_sba.model import Model
     from stream_sba.recognition.recognizer import Recognizer
+    from stream_sba.wire.keys import Secured
     from stream_sba.wire.sender import AsyncSender, Sender
     from stream_sba.wire.server import Server
     from stream_sba.wire.subscriber import AsyncSubscriber, Subscriber
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "Recognizer",
     "SbaError",
+    "Secured",
     "Sender",
     "Server",
     "Subscriber",
@@ -52,6 +54,7 @@ _HOMES = {
     "Model": "model",
     "Recognizer": "recognition.recognizer",
     "SbaError": "errors",
+    "Secured": "wire.keys",
     "Sender": "wire.sender",
     "Server": "wire.server",
     "Subscriber": "wire.subscriber",

@@ -15,6 +15,7 @@ import pytest
 DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the reference recordings are not beside the checkout")
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="ends a command with a signal")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 COMMAND = [sys.executable, "-m", "stream_sba"]
 ANY_PORT = "tcp://127.0.0.1:*"
 GESTURES = ("circle", "rest", "shake")
@@ -88,3 +89,17 @@ def run(*arguments, status=0, **options):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def syllables(count, rng, rate=8000):
+    """A made-up language of four hummed sounds, each of which glides from the one before, and their segments."""
+    pitches = {"a": 400, "b": 700, "c": 1200, "d": 2000, "sil": 1000}
+    labels = ["sil"]
+    while len(labels) <= count:
+        labels.append(str(rng.choice([label for label in "abcd" if label != labels[-1]])))
+    labels.append("sil")
+    lengths = rng.integers(rate // 14, rate // 8, len(labels))
+    hertz = np.convolve(np.repeat([pitches[label] for label in labels], lengths), np.full(240, 1 / 240), "same")
+    samples = 0.1 * np.sin(2 * np.pi * np.cumsum(hertz) / rate) * np.repeat(np.array(labels) != "sil", lengths)
+    times = np.append(0, np.cumsum(lengths)) / rate
+    return samples + rng.normal(0, 0.002, len(samples)), list(zip(times, times[1:], labels, strict=False))

@@ -10,6 +10,7 @@ from stream_sba.cli.options import (
     decoding_options,
     format_option,
     frames_option,
+    key_option,
     labels_option,
     model_options,
     units_option,
@@ -41,6 +42,7 @@ def bridge() -> None:
 @no_input_option
 @frames_option
 @labels_option
+@key_option
 @click.option("--stream", default="osc", metavar="NAME", help="The stream's name.")
 @model_options
 @format_option
@@ -70,6 +72,7 @@ def osc(stream: str, form: str, decoding: dict[str, Any], **o: Any) -> None:
 @no_input_option
 @frames_option
 @labels_option
+@key_option
 @click.option("--stream", default="lsl", metavar="NAME", help="The stream's name on the server.")
 @model_options
 @format_option

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stream_sba.cli import bridges, judging, offline, serving, sessions, sources
+from stream_sba.cli import bridges, judging, offline, operating, serving, sessions, sources
 from stream_sba.cli.running import discard_output
 from stream_sba.errors import SbaError
 
@@ -32,7 +32,7 @@ class _Commands(click.Group):
             judging.evaluate,
             judging.inspect,
         ),
-        *(serving.serve, serving.subscribe),
+        *(serving.serve, serving.subscribe, operating.status, operating.reload, operating.keys),
         *(sources.listen, sources.mic, sources.send, bridges.bridge, sessions.record, sessions.replay, sessions.export),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

@@ -40,6 +40,24 @@ def _gathered(name: str, keys: tuple[str, ...], *options: Decorator) -> Decorato
 
 frames_option = click.option("--frames", default=FRAMES, metavar="ENDPOINT", help="Where the server takes frames.")
 labels_option = click.option("--labels", default=LABELS, metavar="ENDPOINT", help="Where the server publishes labels.")
+
+
+def _secured(command: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(command)
+    def securing(key: str | None, **values: Any) -> Any:
+        from stream_sba.wire.keys import Secured
+
+        return command(
+            **values | {end: Secured(values[end], key) for end in ("frames", "labels") if key and end in values}
+        )
+
+    return securing
+
+
+key_option = _together(
+    click.option("--key", metavar="FILE", envvar="STREAM_SBA_KEY", help="This client's, for a server that has keys."),
+    _secured,
+)
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what exists under the same name.")
 units_option = _together(
     click.option(

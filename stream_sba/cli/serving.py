@@ -1,14 +1,16 @@
 """The server's commands: serve, subscribe, demo."""
 
+import gc
 import logging
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 import stream_sba as sba
-from stream_sba.cli.options import format_option, frames_option, labels_option, overwrite_option
+from stream_sba.cli.options import format_option, frames_option, key_option, labels_option, overwrite_option
 from stream_sba.errors import require
 from stream_sba.formats.transcripts import FORMATS
 
@@ -17,11 +19,14 @@ from stream_sba.formats.transcripts import FORMATS
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
 @frames_option
 @labels_option
+@click.option("--workers", default=1, metavar="N", help="Cores to recognize on.")
+@click.option("--keys", metavar="FOLDER", help="From 'stream-sba keys'. Needed to serve other machines.")
+@click.option("--metrics", type=click.IntRange(1, 65535), metavar="PORT", help="Offer Prometheus metrics on loopback.")
 @click.option("--no-model", is_flag=True, help="Serve no model: streams are only passed on and recorded.")
 @click.option("--record", metavar="SESSION", help="Write all streams and their labels to this .mcap file.")
 @overwrite_option
 def serve(
-    models: tuple[str, ...], frames: str, labels: str, no_model: bool, record: str | None, overwrite: bool
+    models: tuple[str, ...], frames: str, labels: str, no_model: bool, record: str | None, **options: Any
 ) -> None:
     """Recognize live streams. With no MODEL, serve 'english'.
 
@@ -30,8 +35,9 @@ def serve(
     require(not (models and no_model), "give either models or --no-model")
     paths = {Path(model).stem: model for model in models or ([] if no_model else ["english"])}
     require(len(paths) >= len(models), "two models have the same name: rename one of the files")
-    loaded = {name: sba.load(path) for name, path in paths.items()}
-    with sba.Server(loaded, frames, labels, record=record, overwrite=overwrite) as server:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", force=True)
+    with sba.Server(paths, frames, labels, record=record, **options) as server:
+        gc.freeze()  # numba's many objects would make each full collection a pause of tens of milliseconds
         server.stop_on(signal.SIGINT, signal.SIGTERM)
         names, recording = ", ".join(paths) or "no model", f" and to {record}" if record else ""
         click.echo(
@@ -42,6 +48,7 @@ def serve(
 
 @click.command()
 @labels_option
+@key_option
 @click.option("--stream", metavar="NAME", help="Only this stream. By default, all.")
 @click.option("--partial", is_flag=True, help="Also print the best guess whenever it changes.")
 @format_option

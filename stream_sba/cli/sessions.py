@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from stream_sba.cli.options import decoding_options, format_option, frames_option, labels_option, overwrite_option
+from stream_sba.cli.options import (
+    decoding_options,
+    format_option,
+    frames_option,
+    key_option,
+    labels_option,
+    overwrite_option,
+)
 from stream_sba.cli.running import interrupted
 from stream_sba.events import Event
 from stream_sba.formats.transcripts import FORMATS, printable
@@ -17,6 +24,7 @@ from stream_sba.formats.transcripts import FORMATS, printable
 @click.command()
 @click.argument("session")
 @labels_option
+@key_option
 @click.option("--stream", metavar="NAME", help="Only this stream. By default, all.")
 @overwrite_option
 def record(session: str, labels: str, stream: str | None, overwrite: bool) -> None:
@@ -37,6 +45,7 @@ def record(session: str, labels: str, stream: str | None, overwrite: bool) -> No
 @click.command()
 @click.argument("session")
 @frames_option
+@key_option
 @click.option("--speed", type=float, default=1.0, metavar="X", help="1 is the recorded pace, and 0 at once.")
 @click.option("--start", type=float, default=0.0, metavar="SECONDS", help="Skip this much of the session.")
 @click.option("--end", type=float, default=math.inf, metavar="SECONDS", show_default=False, help="Stop here.")

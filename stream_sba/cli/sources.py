@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import stream_sba as sba
-from stream_sba.cli.options import decoding_options, format_option, frames_option, input_options, model_options
+from stream_sba.cli.options import (
+    decoding_options,
+    format_option,
+    frames_option,
+    input_options,
+    key_option,
+    model_options,
+)
 from stream_sba.cli.running import interrupted, print_events
 from stream_sba.errors import naming, require
 from stream_sba.formats.transcripts import FORMATS
@@ -58,6 +65,7 @@ def _sender(
 @click.command()
 @click.argument("file")
 @frames_option
+@key_option
 @click.option("--stream", metavar="NAME", help="The stream's name. By default, the file's.")
 @model_options
 @click.option("--speed", type=float, metavar="X", help="1 is real time, and 0 at once. By default 1, or 0 for a pipe.")
@@ -92,6 +100,7 @@ def send(
 
 @click.command()
 @frames_option
+@key_option
 @click.option("--stream", default="mic", metavar="NAME", help="The stream's name.")
 @model_options
 @device_options

@@ -122,7 +122,7 @@ def read_session(path: str | os.PathLike[str]) -> Iterator[tuple[float, Take, It
                 yield now, take, Event.from_map(message)
             elif state == "closed":
                 yield now, takes.pop(stream), None
-            elif kind == "frames" or state == "gap":
+            elif kind == "frames" or state in ("gap", "overrun"):
                 first = message["first"] if kind == "frames" else message["from"] + message["rows"]
                 require(isinstance(first, int) and first >= take.next, f"the rows of {stream!r} are out of order")
                 if missing := first - take.next:

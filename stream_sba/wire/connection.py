@@ -13,6 +13,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from stream_sba.errors import SbaError
+from stream_sba.wire.keys import Secured
 
 TIMEOUT = 5.0
 
@@ -60,6 +61,10 @@ class Connection:
         self.socket: zmq.Socket[bytes] = zmq.Socket(zmq.Context.instance(), kind)
         self.socket.linger, self.socket.ipv6 = 0, "[" in endpoint
         self.socket.sndhwm = 0  # credit bounds the queue, and a send must never block
+        if isinstance(endpoint, Secured):
+            self.socket.curve_serverkey, self.socket.curve_secretkey = endpoint.server, endpoint.secret
+            self.socket.curve_publickey = zmq.curve_public(endpoint.secret)
+            self.socket.heartbeat_ivl, self.socket.heartbeat_timeout = 2000, 8000  # a network can fail in silence
         self._monitor = self.socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
         self._poller = zmq.Poller()
         self._poller.register(self.socket, zmq.POLLIN)
@@ -79,7 +84,10 @@ class Connection:
         if not (yield from _readable(poller, timeout)):
             return False
         if self._dropped():
-            raise NoServerError(f"{self.endpoint} hung up: is it the right one of the server's two endpoints?")
+            key = "does it allow this key" if isinstance(self.endpoint, Secured) else "does it need a --key"
+            raise NoServerError(
+                f"{self.endpoint} hung up: {key}, and is it the right one of the server's two endpoints?"
+            )
         return True
 
     def establish(self, timeout: float | None) -> Steps[None]:

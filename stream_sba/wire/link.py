@@ -81,6 +81,12 @@ class Outgoing:
         self._next += rows
         self._frames(b"")
 
+    def switch(self, model: str | None) -> Steps[None]:
+        before = self.opened
+        self._link.send({"type": "switch", "stream": self._name, **({} if model is None else {"model": model})})
+        while self.opened is before:
+            yield from self._link.answer()
+
     def close(self) -> Steps[None]:
         self._closing = True
         self._link.send({"type": "close", "stream": self._name})
@@ -89,7 +95,7 @@ class Outgoing:
 
     def hear(self, message: Message) -> None:
         match message["type"]:
-            case "opened":
+            case "opened" | "switched":
                 self.opened, self._credit = message, message["upto"]
             case "credit":
                 self._credit = message["upto"]
@@ -105,12 +111,16 @@ class Outgoing:
         self._link.send({"type": "frames", "stream": self._name, "seq": self._next, "data": data})
 
 
-def server_status(frames: str = protocol.FRAMES, timeout: float | None = TIMEOUT) -> Message:
-    """The server's `models` and open `streams`."""
+def ask(frames: str, request: Message, timeout: float | None = TIMEOUT) -> Message:
     with closing(Link(frames)) as link:
         block(link.establish(timeout))
-        link.send({"type": "status"})
+        link.send(request)
         return block(link.answer())
+
+
+def server_status(frames: str = protocol.FRAMES, timeout: float | None = TIMEOUT) -> Message:
+    """The server's `models` and open `streams`."""
+    return ask(frames, {"type": "status"}, timeout)
 
 
 def choose_model(served: Sequence[Message], name: str | None, signal: str, source: Input) -> Message | None:

@@ -1,6 +1,8 @@
 """What the server and its clients agree on. docs/protocol.md is the reference."""
 
-import ipaddress
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
 from typing import Any
 
 import msgpack
@@ -17,6 +19,10 @@ MAX_MESSAGE_BYTES = 4 * MAX_DATA_BYTES  # past this ZeroMQ drops the connection,
 MAX_NAME = 255
 MAX_STREAMS = 4096
 MAX_SEQ = 2**53
+_SHORT, _MOST_CONTAINERS = 4096, 64
+_LONGEST_LIST = 2 * max(MAX_CHANNELS, MAX_STREAMS)
+
+READABLE, NOW, MORE = 1, 1, 2  # ZeroMQ's POLLIN, DONTWAIT and SNDMORE: as pyzmq's enums, they cost a microsecond each
 
 Message = dict[str, Any]
 
@@ -34,9 +40,16 @@ def topic(kind: str, stream: str | None) -> bytes:
     return (f"{kind}/" if stream is None else f"{kind}/{stream}/").encode()
 
 
-def unpack(data: bytes) -> Message:
+def unpack(data: Any, trusted: bool = True) -> Message:
+    """One byte of msgpack can become a list of 56, so a client's long message may hold only a few lists and maps."""
     try:
-        message = msgpack.unpackb(data, max_array_len=2 * max(MAX_CHANNELS, MAX_STREAMS), max_map_len=256)
+        if trusted or len(data) <= _SHORT:
+            message = msgpack.unpackb(data, max_array_len=_LONGEST_LIST, max_map_len=256)
+        else:
+            hook = partial(_counted, count(1))
+            message = msgpack.unpackb(
+                data, max_array_len=_LONGEST_LIST, max_map_len=256, list_hook=hook, object_hook=hook
+            )
     except (ValueError, msgpack.UnpackException) as error:
         raise WireError(
             "bad_message", f"not msgpack within the limits: {str(error) or type(error).__name__}"
@@ -44,6 +57,12 @@ def unpack(data: bytes) -> Message:
     if not isinstance(message, dict):
         raise WireError("bad_message", "a message must be a msgpack map")
     return message
+
+
+def _counted(made: Iterator[int], container: Any) -> Any:
+    if next(made) > _MOST_CONTAINERS:
+        raise ValueError(f"more than {_MOST_CONTAINERS} lists and maps")
+    return container
 
 
 def field(message: Message, key: str, *kinds: type, optional: bool = False) -> Any:
@@ -61,17 +80,3 @@ def check_name(stream: str) -> str:
     if len(stream) > MAX_NAME:
         raise WireError("limit", f"a stream's name may have at most {MAX_NAME} characters")
     return stream
-
-
-def local_only(endpoint: str) -> str:
-    """The endpoint to bind, if only this machine can reach it. Voices and gaits identify people."""
-    if endpoint.startswith("ipc://"):
-        return endpoint
-    endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")
-    host = endpoint.removeprefix("tcp://").rpartition(":")[0].strip("[]")
-    try:
-        if endpoint.startswith("tcp://") and ipaddress.ip_address(host).is_loopback:
-            return endpoint
-    except ValueError:
-        pass
-    raise SbaError(f"{endpoint}: the server listens only on this machine, at an endpoint like {FRAMES} or ipc://PATH")

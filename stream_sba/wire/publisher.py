@@ -2,14 +2,17 @@
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import msgpack
 import zmq
 
-from stream_sba.wire.protocol import Message, topic
+from stream_sba.wire.protocol import MORE, Message, topic
 
 if TYPE_CHECKING:
     from stream_sba.formats.session import SessionWriter
+
+_NOTICES = 1000  # that are read at a time
 
 
 class Publisher:
@@ -18,51 +21,54 @@ class Publisher:
     def __init__(self, socket: zmq.Socket[Any], session: "SessionWriter | None") -> None:
         self.socket, self.session = socket, session
         self.socket.xpub_verbose = True
-        self.prefixes: set[bytes] = set()
-        self.changes = 0
+        self.topics: WeakSet[Topic] = WeakSet()
         self.pack = msgpack.Packer().pack
+        self._prefixes: set[bytes] = set()
+        self._lengths: set[int] = set()
 
     def read_subscriptions(self) -> tuple[bytes, ...]:
         """Returns the new ones. ZeroMQ reports each with a leading 1, and the loss of a prefix's last with a 0."""
-        new = set()
-        while self.socket.poll(0):
-            notice = self.socket.recv()
+        notices: list[bytes] = []
+        while len(notices) < _NOTICES and self.socket.poll(0):
+            notices.append(notice := self.socket.recv())
             if notice[:1] == b"\1":
-                self.prefixes.add(notice[1:])
-                new.add(notice[1:])
+                self._prefixes.add(notice[1:])
             elif notice[:1] == b"\0":
-                self.prefixes.discard(notice[1:])
-            self.changes += 1
-        return tuple(new)
+                self._prefixes.discard(notice[1:])
+        self._lengths, changed = set(map(len, self._prefixes)), tuple({notice[1:] for notice in notices})
+        for each in self.topics:
+            if each.name.startswith(changed):
+                each.check()
+        return tuple({notice[1:] for notice in notices if notice[:1] == b"\1"})
+
+    def has_subscriber(self, name: bytes) -> bool:
+        return any(name[:length] in self._prefixes for length in self._lengths)
 
 
 class Topic:
-    """One stream's messages of one kind. `seq` counts them whether or not anyone listens."""
+    """One stream's messages of one kind. `count` counts them whether or not they are `wanted`."""
 
     def __init__(self, publisher: Publisher, kind: str, stream: str) -> None:
-        self._publisher, self._name, self._stream = publisher, topic(kind, stream), stream
+        self._publisher, self.name, self._stream, self.count = publisher, topic(kind, stream), stream, 0
         session = publisher.session
         self._record = partial(session.write, kind) if session and kind in session.kinds else None
-        self._checked, self._wanted = -1, False
-        self.count = 0
+        publisher.topics.add(self)
+        self.check()
 
-    def next(self) -> bool:
-        """Count a message, and say whether to build and `send` it."""
-        publisher = self._publisher
-        if self._checked != publisher.changes:
-            self._checked = publisher.changes
-            self._wanted = any(self._name[:n] in publisher.prefixes for n in range(len(self._name) + 1))
-        self.count += 1
-        return self._wanted or self._record is not None
+    def check(self) -> None:
+        self._subscribed = self._publisher.has_subscriber(self.name)
+        self.wanted = self._subscribed or self._record is not None
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, *, again: bool = False) -> None:
+        """Send the message that was counted last."""
         packed = self._publisher.pack({"stream": self._stream, "seq": self.count - 1, **message})
-        if self._wanted:
-            self._publisher.socket.send(self._name, zmq.SNDMORE)
+        if self._subscribed:
+            self._publisher.socket.send(self.name, MORE)
             self._publisher.socket.send(packed)
-        if self._record:
+        if self._record and not again:
             self._record(packed)
 
     def publish(self, message: Message) -> None:
-        if self.next():
+        self.count += 1
+        if self.wanted:
             self.send(message)

@@ -115,6 +115,13 @@ class _Sending:
         self._rows += missing + len(data) // (self._dtype.itemsize * self._input.channels)
         return self._collect()
 
+    def _switch(self, model: str | None) -> Steps[list[Event]]:
+        if not self._outgoing or self._link.socket.closed:
+            raise NoServerError(f"the stream {self.stream!r} is not open")
+        yield from self._outgoing.switch(model)
+        self.labels, self._opening["model"] = self._outgoing.opened["labels"], self._outgoing.opened["model"]
+        return self._collect()
+
     def _finish(self) -> Steps[list[Event]]:
         if not self._link.socket.closed:
             with closing(self._link):
@@ -169,6 +176,10 @@ class Sender(_Sending):
         """Let the time of `rows` missing rows pass."""
         return block(self._send(b"", int(rows)))
 
+    def switch(self, model: str | None = None) -> list[Event]:
+        """Go on with the newest version of this or another model. Returns the old one's last events."""
+        return block(self._switch(model))
+
     def finish(self) -> list[Event]:
         """Close the stream, and return its remaining final events."""
         return block(self._finish())
@@ -189,6 +200,9 @@ class AsyncSender(_Sending):
 
     async def skip(self, rows: int) -> list[Event]:
         return await wait(self._send(b"", int(rows)))
+
+    async def switch(self, model: str | None = None) -> list[Event]:
+        return await wait(self._switch(model))
 
     async def finish(self) -> list[Event]:
         return await wait(self._finish())

@@ -71,6 +71,8 @@ class _Subscribing:
     ) -> None:
         self._topics = Topics(labels, ("label", "partial") if partial else ("label",), stream)
         self._timeout = timeout
+        self._partials: dict[str, Message] = {}
+        self.current: dict[str, Event] = {}  # each open stream's latest event, even one from before subscribing
         self._created()
 
     def _created(self) -> None:
@@ -85,8 +87,18 @@ class _Subscribing:
 
     def _receive(self, timeout: float | None) -> Steps[tuple[str, Event] | None]:
         while found := (yield from self._topics.read(timeout)):
-            if found.kind != "status":
-                return found.message["stream"], Event.from_map(found.message)
+            stream, state = found.message["stream"], found.message.get("state")
+            if found.kind == "status":
+                if state == "running" and stream not in self.current and found.message["current"]:
+                    self.current[stream] = Event.from_map(found.message["current"])
+                    log.info("%r is running, and its label is now %r", stream, self.current[stream].label)
+                elif state in ("opened", "closed"):
+                    self._partials.pop(stream, None)
+                    self.current.pop(stream, None)
+            elif found.kind == "label" or self._partials.get(stream) != found.message:  # repeated for a newcomer
+                self.current[stream] = Event.from_map(found.message)
+                self._partials.update({stream: found.message} if found.kind == "partial" else {})
+                return stream, self.current[stream]
         return None
 
 

@@ -1,6 +1,12 @@
+import re
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
 import msgpack
 import pytest
 import zmq
+from support import ANY_PORT, running
 
 
 class Peer:
@@ -56,3 +62,47 @@ def listener(server, context, connect):
     while peer.socket.poll(100):
         peer.socket.recv_multipart()
     return peer
+
+
+class Served:
+    """`stream-sba serve` in a process of its own, with the models `gait` and `gestures`."""
+
+    def __init__(self, process, ready, context, folder):
+        self.process, self.folder, self._context = process, folder, context
+        self.frames, self.labels = re.findall(r"tcp://\S+", ready)
+        self.log = []
+        threading.Thread(target=lambda: self.log.extend(process.stderr), daemon=True).start()
+
+    def client(self):
+        return Peer(self._context, zmq.DEALER, self.frames)
+
+    def listener(self, *topics):
+        """Known to be heard."""
+        peer, probe = Peer(self._context, zmq.SUB, self.labels), self.client()
+        for topic in (*topics, "status/probe/"):
+            peer.socket.subscribe(topic)
+        while not peer.socket.poll(20):
+            probe.open("probe", model=None)
+            probe.send("close", stream="probe")
+            probe.reply()
+        while peer.socket.poll(50):
+            peer.socket.recv_multipart()
+        return peer
+
+    def resident(self):
+        return 4096 * int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
+
+
+@pytest.fixture
+def serve(gait, gesture_model, context, tmp_path):
+    gait.save(tmp_path / "gait.sba")
+    gesture_model.save(tmp_path / "gestures.sba")
+
+    def start(*options, **how):
+        arguments = tmp_path / "gait.sba", tmp_path / "gestures.sba", "--frames", ANY_PORT, "--labels", ANY_PORT
+        return Served(
+            *stack.enter_context(running("serve", *arguments, *options, until="Ready", **how)), context, tmp_path
+        )
+
+    with ExitStack() as stack:
+        yield start
