@@ -1,9 +1,10 @@
 import os
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from support import DATA, gestures
+from support import DATA, gestures, syllables
 from virtual_microphone import virtual_microphone
 
 import stream_sba as sba
@@ -40,6 +41,14 @@ def gesture_model():
     rng = np.random.default_rng(0)
     recordings, labels = zip(*(gestures(20, rng) for _ in range(8)), strict=True)
     return sba.train(recordings, labels, rate=50, max_trees=100)
+
+
+@pytest.fixture(scope="session")
+def phoneme_model():
+    rng = np.random.default_rng(0)
+    recordings, labels = zip(*(syllables(50, rng) for _ in range(8)), strict=True)
+    with patch("stream_sba.training.methods._LEAST_PHONEMES", 400):  # real training waits for several minutes of them
+        return sba.train(recordings, labels, rate=8000)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ pytestmark = needs_data
 
 
 def test_english_phonemes_of_unseen_speakers(english):
-    assert sba.evaluate(english, DATA / "english" / "test.csv")["label_error_rate"] <= 0.38
+    assert sba.evaluate(english, DATA / "english" / "test.csv")["label_error_rate"] <= 0.27
 
 
 def test_timit_is_scored_in_the_models_phonemes(english):

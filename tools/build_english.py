@@ -8,8 +8,7 @@ from pathlib import Path
 
 import stream_sba as sba
 
-MOST_BYTES = 5_000_000
-MAX_TREES = 1400  # as many as fit in that size
+MOST_BYTES = 10_000_000
 
 
 def main() -> None:
@@ -17,12 +16,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parents[1] / "models" / "english.sba")
     arguments = parser.parse_args()
-    model = sba.train(arguments.data / "english" / "train.csv", max_trees=MAX_TREES, progress=True)
+    model = sba.train(arguments.data / "english" / "train.csv", progress=True)
     model.save(arguments.output)
     size = arguments.output.stat().st_size
     print(f"{model}, {size / 1e6:.2f} MB, {model.training}, {model.decoding}")
     if size > MOST_BYTES:
-        raise SystemExit(f"{arguments.output} is over {MOST_BYTES / 1e6:g} MB: lower MAX_TREES")
+        raise SystemExit(f"{arguments.output} is over {MOST_BYTES / 1e6:g} MB")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import stream_sba as sba
 from stream_sba.evaluation.errors import Tally, tally_decoding
+from stream_sba.evaluation.folding import fold
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.recording import Recording
 
@@ -50,7 +51,7 @@ def sphinx(decoder: pocketsphinx.Decoder, streams: list[list[np.ndarray]]) -> It
     for chunks in streams:
         decoder.start_utt()
         for chunk in chunks:
-            decoder.process_raw(chunk.tobytes())
+            decoder.process_raw(chunk.tobytes(), full_utt=len(chunks) == 1)
         decoder.end_utt()
         phones = [phone for phone in decoder.seg() if not phone.word.startswith("+")]  # those are noises
         yield [sba.Event(p.word.lower(), p.start_frame / 100, (p.end_frame + 1) / 100, 1, True) for p in phones]
@@ -67,7 +68,7 @@ def hmmlearn_seconds_a_frame(frames: int = 100) -> float:
     return seconds_of(lambda: [hmm.score(row) for row in rows for hmm in hmms]) / frames
 
 
-def against_peers(recordings: list[Recording]) -> float:
+def against_peers(data: Path, recordings: list[Recording]) -> float:
     """Returns the seconds that pocketsphinx takes for a second of speech."""
     model = sba.load("english")
     audio = [(recording.rows[:, 0] * 32768).astype(np.int16) for recording in recordings]
@@ -76,13 +77,15 @@ def against_peers(recordings: list[Recording]) -> float:
     language = pocketsphinx.get_model_path("en-us/en-us-phone.lm.bin")
     decoder = pocketsphinx.Decoder(allphone=language, lm=None, lw=1.5, beam=1e-10, loglevel="FATAL")
 
+    def error_rate(found: Iterable[list[sba.Event]], spoken: list[Recording]) -> float:
+        truths = (fold(recording.truth, model.labels) for recording in spoken)
+        tallies = (tally_decoding(events, truth, model.labels) for events, truth in zip(found, truths, strict=True))
+        return sum(tallies, Tally()).rates()["label_error_rate"]
+
     def measure(run: Callable[[], Iterator[list[sba.Event]]]) -> tuple[float, str]:
         found = []
         cost = seconds_of(lambda: found.append(list(run()))) / duration
-        tallies = (
-            tally_decoding(events, r.truth, model.labels) for events, r in zip(found[0], recordings, strict=True)
-        )
-        return cost, f"{sum(tallies, Tally()).rates()['label_error_rate']:.1%}"
+        return cost, f"{error_rate(found[0], recordings):.1%}"
 
     rows = {
         "Stream SBA, a frame at a time": measure(lambda: ours(model, by_frame)),
@@ -91,6 +94,11 @@ def against_peers(recordings: list[Recording]) -> float:
         "pocketsphinx, whole files": measure(lambda: sphinx(decoder, whole)),
         "hmmlearn, a frame at a time": (hmmlearn_seconds_a_frame() * FRAME_RATE, ""),
     }
+    for name in "test-other", "test-timit":
+        others = list(read_manifest(data / "english" / f"{name}.csv"))
+        files = [[(recording.rows[:, 0] * 32768).astype(np.int16)] for recording in others]
+        errors = error_rate(ours(model, files), others), error_rate(sphinx(decoder, files), others)
+        print(f"`{name}`: a PER of {errors[0]:.1%} against {errors[1]:.1%}, or {errors[0] / errors[1]:.2f} of it.\n")
     mine = rows["Stream SBA, a frame at a time"][0]
     print("| from Python | PER | µs a frame | times real time | time, as a multiple of the first row's |")
     print("|---|--:|--:|--:|--:|")
@@ -143,7 +151,7 @@ def main() -> None:
     data = parser.parse_args().data
     recordings = list(read_manifest(data / "english" / "test.csv"))
     with threadpool_limits(1):
-        peer = against_peers(recordings)
+        peer = against_peers(data, recordings)
     with tempfile.TemporaryDirectory() as scratch:
         through_each_interface(data, recordings, peer, Path(scratch))
 

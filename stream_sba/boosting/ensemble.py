@@ -49,7 +49,7 @@ class Ensemble:
     def width(self) -> int:
         return int(self.features.max()) + 1
 
-    def selection(self) -> tuple[Array, "Ensemble"]:
+    def selection(self) -> tuple[Array, Ensemble]:
         """The features that the trees ask about, and the same trees over those features alone."""
         selected, renumbered = np.unique(self.features, return_inverse=True)
         return selected, replace(self, features=renumbered.reshape(self.features.shape).astype(np.uint16))

@@ -60,13 +60,13 @@ class Booster:
         blocks = int(np.clip(round(n / _LEAF_FRAMES), *_BLOCKS)) if n > 1 else 1
         self._blocks = [self.follow(frames, n * b // blocks, n * (b + 1) // blocks) for b in range(blocks)]
 
-    def follow(self, frames: Frames, start: int = 0, stop: int | None = None) -> list["_Part"]:
+    def follow(self, frames: Frames, start: int = 0, stop: int | None = None) -> list[_Part]:
         """Scores of some frames, which `scores` brings up to date."""
         stop = len(frames.states) if stop is None else stop
         bounds = np.linspace(start, stop, 2 * -(-(stop - start) // (2 * _PART)) + 1).astype(int)
         return [_Part(frames, a, b, len(self._priors)) for a, b in pairwise(bounds) if b > a]
 
-    def _catch_up(self, part: "_Part") -> None:
+    def _catch_up(self, part: _Part) -> None:
         if part.trees == self.trees:
             return
         pending = slice(part.trees, self.trees)
@@ -75,7 +75,7 @@ class Booster:
         )
         part.trees = self.trees
 
-    def scores(self, parts: list["_Part"]) -> Array:
+    def scores(self, parts: list[_Part]) -> Array:
         """The scores (n, states) of followed frames under the trees so far."""
         on_all_cores(self._catch_up, parts)
         return np.asarray(np.concatenate([part.sums[:, : self._states] for part in parts]) * np.float32(STEP))

@@ -28,7 +28,7 @@ class Stumps:
         require(self.edges.shape == (len(self.table), BINS - 1) and self.table.shape[1] == BINS, "malformed stumps")
 
     @classmethod
-    def of(cls, ensembles: Sequence[Rounds], rounds: int, edges: Array) -> "Stumps":
+    def of(cls, ensembles: Sequence[Rounds], rounds: int, edges: Array) -> Stumps:
         """The first `rounds` of each, doubled to give log-likelihood ratios."""
         table = np.zeros((len(edges), BINS, len(ensembles)), np.float32)
         for k, (features, splits, votes) in enumerate(ensembles):
@@ -44,7 +44,7 @@ class Stumps:
     def width(self) -> int:
         return len(self.edges)
 
-    def selection(self) -> tuple[Array, "Stumps"]:
+    def selection(self) -> tuple[Array, Stumps]:
         """The features that some stump asks about, and the same stumps over those features alone."""
         selected = np.union1d(np.flatnonzero(self.table.any(axis=(1, 2))), [0])
         return selected, Stumps(self.edges[selected], self.table[selected])

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_sba.features.audio import Audio
+from stream_sba.features.audio import CEPSTRA, Audio
+from stream_sba.features.motion import Motion
 from stream_sba.features.points import ANGLE, DISTANCE, POSITION
-from stream_sba.features.pool import BAND, CURVE, DRIFT, MEAN, MISMATCH, RAW, SLOPE, SPREAD, VALUE
+from stream_sba.features.pool import BAND, CURVE, DRIFT, MEAN, MISMATCH, RAW, SLOPE, SPREAD, VALUE, Pool
 from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.observations import OnScores, first_stage
@@ -25,16 +26,26 @@ _RUNNING = {
 }
 
 
+def _points(front: Motion) -> list[str]:
+    names = front.input.names
+    return [name[:-2] for name in names[::3]] if names else [f"point {i + 1}" for i in range(front.input.channels // 3)]
+
+
+def _strengths(pool: Pool, blend: int) -> Array:
+    """Of each input in a projection."""
+    by_tap = pool.projections[:, blend].reshape(len(pool.taps), -1)
+    return np.asarray(((by_tap @ pool.basis.T if len(pool.basis) else by_tap) ** 2).sum(axis=0))
+
+
 def _measurements(model: Model) -> list[str]:
     front = model.front
     if isinstance(front, Audio):
-        return ["loudness", "spectral tilt", *(f"cepstrum {i}" for i in range(2, front.width))]
+        cepstra = ["loudness", "spectral tilt", *(f"cepstrum {i}" for i in range(2, CEPSTRA))]
+        return [*cepstra, *(f"background {name}" for name in cepstra[: front.width - CEPSTRA])]
     names = front.input.names
     if front.signal == "channels":
         return [names[i].replace("_", " ") if names else f"channel {i + 1}" for i in front.measures[:, 1]]
-    points = (
-        [name[:-2] for name in names[::3]] if names else [f"point {i + 1}" for i in range(front.input.channels // 3)]
-    )
+    points = _points(front)
 
     def named(kind: int, a: int, b: int, c: int) -> str:
         if kind == POSITION:
@@ -49,11 +60,9 @@ def _measurements(model: Model) -> list[str]:
 def feature_names(model: Model) -> list[str]:
     """Such as 'left knee, velocity, 50 ms ago'. Times are from the frame that is being labelled."""
     pool, columns, step = model.pool, _measurements(model), 1000 / model.front.rate
-    for i, weights in enumerate(pool.projections.T, 1):
-        by_tap = weights.reshape(len(pool.taps), -1)
-        strength = ((by_tap @ pool.basis.T if len(pool.basis) else by_tap) ** 2).sum(axis=0)
-        leading = " and ".join(columns[pool.inputs[j]] for j in np.argsort(-strength)[:2])
-        columns.append(f"blend {i} (led by {leading})")
+    for blend in range(pool.projections.shape[1]):
+        leading = " and ".join(columns[pool.inputs[j]] for j in np.argsort(-_strengths(pool, blend))[:2])
+        columns.append(f"blend {blend + 1} (led by {leading})")
     names = []
     for kind, column, lag, span in pool.features.tolist():
         if kind in _RUNNING:
@@ -73,12 +82,33 @@ def _shares(reliance: Array) -> Array:
     return np.asarray(reliance / (reliance.sum() or 1))
 
 
-def inspect(model: Model, top: int = 5) -> dict[str, Any]:
-    """The model's input, delay and size, and the `top` features of it, of each class and of each state."""
-    names, first, source = feature_names(model), model.topology.first, model.front.input
+def _reliance(model: Model) -> Array:
     reliance = first_stage(model.observations).reliance()
     if model.likeness and len(model.likeness.standing):
-        reliance = np.vstack([_shares(reliance) * (1 - _HEAD_START), _shares(model.likeness.reliance()) * _HEAD_START])
+        return np.vstack([_shares(reliance) * (1 - _HEAD_START), _shares(model.likeness.reliance()) * _HEAD_START])
+    return reliance
+
+
+def selected_points(model: Model, top: int = 8) -> list[dict[str, Any]]:
+    """The measurements that a model of points leans on most, each with its points' numbers and names."""
+    front, pool = model.front, model.pool
+    if isinstance(front, Audio) or front.signal != "points":
+        return []
+    weights = _reliance(model).sum(axis=1)
+    columns = np.bincount(pool.features[: len(weights), 1], weights, front.width + pool.projections.shape[1])
+    for blend, weight in enumerate(columns[front.width :]):
+        columns[pool.inputs] += weight * _shares(_strengths(pool, blend))
+    names, points, found = _measurements(model), _points(front), []
+    for i in np.argsort(-columns[: front.width], kind="stable")[:top].tolist():
+        kind, *ends = front.measures[i].tolist()
+        ends = ends[: {DISTANCE: 2, ANGLE: 3}.get(kind, 1)]
+        found.append({"name": names[i], "points": [(end, points[end]) for end in ends]})
+    return found
+
+
+def inspect(model: Model, top: int = 5) -> dict[str, Any]:
+    """The model's input, delay and size, and the `top` features of it, of each class and of each state."""
+    names, first, source, reliance = feature_names(model), model.topology.first, model.front.input, _reliance(model)
 
     def ranked(weights: Array, count: int = top) -> list[dict[str, Any]]:
         best = [i for i in np.argsort(-weights, kind="stable")[:count] if weights[i] > 0]
@@ -110,7 +140,7 @@ def inspect(model: Model, top: int = 5) -> dict[str, Any]:
         "delay": {"lookahead": round(model.pool.lookahead / model.front.rate, 4), "lag": model.decoding.lag},
         "labels": model.labels,
         "rejects": model.likeness is not None or model.topology.classes > len(model.labels),
-        "states": model.observations.states,
+        "states": int(first[-1]) if model.contexts else model.observations.states,
         "features": ranked(reliance.sum(axis=1), len(names)),
         "classes": classes,
     }

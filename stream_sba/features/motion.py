@@ -73,11 +73,11 @@ class Motion:
         return len(self.measures)
 
     @classmethod
-    def of_channels(cls, source: Input) -> "Motion":
+    def of_channels(cls, source: Input) -> Motion:
         return cls("channels", source, np.array([(CHANNEL, a, 0, 0) for a in range(source.channels)], np.int32))
 
     @classmethod
-    def fit(cls, recordings: Sequence[Recording], rng: np.random.Generator) -> "Motion":
+    def fit(cls, recordings: Sequence[Recording], rng: np.random.Generator) -> Motion:
         """It takes the channels that all recordings have, in the first one's units and at the median rate."""
         first = recordings[0]
         source = replace(first.input, rate=sorted(r.input.rate for r in recordings)[(len(recordings) - 1) // 2])
@@ -99,10 +99,10 @@ class Motion:
         sizes = sizes_of(takes, [METRES.get(r.input.units or "", 0.0) for r in recordings])
         return cls("points", source, *choose_measures(takes, rng), sizes)
 
-    def keeping(self, columns: Array) -> "Motion":
+    def keeping(self, columns: Array) -> Motion:
         return replace(self, measures=self.measures[columns])
 
-    def open(self, source: Input) -> "MotionStream":
+    def open(self, source: Input) -> MotionStream:
         require(
             1 / _MOST_RESAMPLING <= source.rate / self.input.rate <= _MOST_RESAMPLING,
             f"the model takes {self.signal} at {self.input.rate:g} Hz, give or take a factor of {_MOST_RESAMPLING}, "

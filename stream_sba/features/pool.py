@@ -68,12 +68,12 @@ class Pool:
         return self.basis.shape[1] if len(self.basis) else len(self.inputs)
 
     @classmethod
-    def plain(cls, centre: Array, scale: Array) -> "Pool":
+    def plain(cls, centre: Array, scale: Array) -> Pool:
         """The standardized measurements and nothing else."""
         none, values = np.zeros(0, np.int32), np.array([(VALUE, i, 0, 1) for i in range(len(centre))], np.int32)
         return cls(centre.astype(np.float32), scale.astype(np.float32), none, none, np.zeros((0, 0), "f4"), values, 0)
 
-    def trimmed(self, *, all_measurements: bool) -> tuple[Array, "Pool"]:
+    def trimmed(self, *, all_measurements: bool) -> tuple[Array, Pool]:
         """The measurements that the features need, and a pool that computes the features and nothing else from them."""
         count = len(self.centre)
         features = self.features.copy()

@@ -35,7 +35,7 @@ def _mel(hertz: Array | float) -> Array:
     return np.asarray(np.log1p(hertz / 700))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def filterbank(rate: float, highest: float) -> Filterbank:
     stride = round(rate / _BIN_HZ / _RADIX)
     size = _RADIX * stride

@@ -7,23 +7,24 @@ import numpy as np
 
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
-from stream_sba.kernel import Array, round_up
+from stream_sba.kernel import Array
 from stream_sba.recording import MAX_RATE, MIN_AUDIO_RATE, Input, Recording, Segment
+from stream_sba.training import acoustics
 
 SHORTEST = 0.05  # seconds: less audio than this is not worth altering
 _ENOUGH_SECONDS = 9000
 _MOST_COPIES = 5
-_SPEED = 0.06
-_GAIN_DB = (-24, 8)
-_SNR_DB = (14, 48)
-_LONGEST_PAUSE = 1.5
-_TELEPHONE_HZ = 3900
+_MANY_VOICES = 20  # groups
+_HARSHNESS = (0.35, 1)  # with few and with many
+_SPEED = 0.1
+_GAIN_DB = (-32, 10)
+_LONGEST_PAUSE = 2.5
 _ENOUGH_MOTION_FRAMES = (60_000, 1_100_000)  # without and with timed labels
 _MOST_MOTION_COPIES = 2
 _PACE = 0.12
 _HIDDEN, _BURST_SECONDS = (-0.1, 0.1), 0.3  # the share of samples, so that half of the copies lose none
 _MIXING, _OFFSET = 0.6, 0.25  # of a channel's spread
-_CHANCE_OF_NOISE, _CHANCE_OF_PAUSE, _CHANCE_OF_TELEPHONE = 0.5, 0.3, 0.1
+_CHANCE_OF_PAUSE = 0.3
 
 
 def copies_wanted(seconds: float, front: Audio | Motion, *, timed: bool) -> int:
@@ -49,11 +50,19 @@ def move(recording: Recording, rng: np.random.Generator) -> Recording:
     return _played(recording, rows, recording.truth, rate * (1 + rng.uniform(-_PACE, _PACE)))
 
 
-def alter(recording: Recording, silence: str | None, rng: np.random.Generator) -> Recording:
-    """Another speed and level, and by chance noise, a narrow band, and a pause labelled `silence` at either end."""
+def for_anyone(recordings: Sequence[Recording]) -> bool:
+    """A model of many voices must serve anyone anywhere. One of a few is likely to stay with them, in their room."""
+    return len({recording.group for recording in recordings}) >= _MANY_VOICES
+
+
+def alter(recording: Recording, silence: str | None, anyone: bool, rng: np.random.Generator) -> tuple[Recording, float]:
+    """Another speed, level and microphone, and by chance a room, noise, and a pause labelled `silence` at either end.
+
+    Also returns the seconds of the first pause, before the change of speed.
+    """
     rate = recording.input.rate
     samples = np.nan_to_num(recording.rows, posinf=0, neginf=0).mean(axis=1)
-    level = samples.std(dtype=np.float64)
+    level, start = float(samples.std(dtype=np.float64)), 0.0
     segments = list(recording.truth)
     if silence and rng.random() < _CHANCE_OF_PAUSE:
         before, after = rng.integers(1, int(_LONGEST_PAUSE * rate), 2)
@@ -61,18 +70,12 @@ def alter(recording: Recording, silence: str | None, rng: np.random.Generator) -
         start, end = before / rate, before / rate + recording.seconds
         shifted = [Segment(a + start, b + start, label) for a, b, label in segments]
         segments = [Segment(0, start, silence), *shifted, Segment(end, len(samples) / rate, silence)]
-    size = round_up(len(samples), 1 << max(1, len(samples).bit_length() - 4))  # one that the FFT is quick at
-    hertz = np.fft.rfftfreq(size, 1 / rate).astype(np.float32)
-    if rng.random() < _CHANCE_OF_NOISE:
-        white = rng.standard_normal(2 * len(hertz), np.float32).view(np.complex64)
-        noise = np.fft.irfft(white * (hertz + 100) ** np.float32(-rng.random()))[: len(samples)]  # white to brown
-        samples = samples + noise * np.float32(level / (noise.std() or 1) * 10 ** (-rng.uniform(*_SNR_DB) / 20))
-    if rng.random() < _CHANCE_OF_TELEPHONE:
-        samples = np.fft.irfft(np.fft.rfft(samples, size) * (hertz < _TELEPHONE_HZ))[: len(samples)]
-    samples = samples * np.float32(10 ** (rng.uniform(*_GAIN_DB) / 20))
+    samples = acoustics.picked_up(samples, level, rate, _HARSHNESS[anyone], rng) * np.float32(
+        10 ** (rng.uniform(*_GAIN_DB) / 20)
+    )
     # The front end takes any rate, so the same samples at another one are a faster and higher voice.
     played = float(np.clip(round(rate * (1 + rng.uniform(-_SPEED, _SPEED)), -2), MIN_AUDIO_RATE, MAX_RATE))
-    return _played(replace(recording, input=Input(rate, 1)), samples[:, None].astype(np.float32), segments, played)
+    return _played(replace(recording, input=Input(rate, 1)), samples[:, None], segments, played), start
 
 
 def _played(recording: Recording, rows: Array, segments: Sequence[Segment], played: float) -> Recording:

@@ -22,7 +22,7 @@ class Example:
     group: str | None
     altered: bool = False  # an augmented copy, which is never used to validate
 
-    def cut(self, first: int, stop: int) -> "Example":
+    def cut(self, first: int, stop: int) -> Example:
         spans = np.column_stack([np.clip(self.spans[:, :2], first, stop) - first, self.spans[:, 2]])
         return replace(self, frames=self.frames[first:stop], spans=spans[spans[:, 1] > spans[:, 0]])
 
@@ -58,12 +58,17 @@ def classes_of(recordings: Sequence[Recording]) -> tuple[tuple[str, ...], dict[s
     return labels, {label: labels.index(commonest[key(label)]) for label in counts}
 
 
-def make_example(recording: Recording, source: int, front: Audio | Motion, classes: dict[str, int]) -> Example:
+def frames_of(recording: Recording, front: Audio | Motion) -> Array:
     with naming(recording.name):
         stream = front.open(recording.input)
         frames = np.concatenate([stream.push(recording.rows), stream.finish()])
         require(not np.isnan(frames).all(), "too short, or every value is missing")
-    spans = [(*segment.frames(stream.rate, len(frames)), classes[segment.label]) for segment in recording.truth]
+    return frames
+
+
+def make_example(recording: Recording, source: int, front: Audio | Motion, classes: dict[str, int]) -> Example:
+    frames, rate = frames_of(recording, front), front.open(recording.input).rate
+    spans = [(*segment.frames(rate, len(frames)), classes[segment.label]) for segment in recording.truth]
     return Example(frames, np.array(spans, np.int64).reshape(-1, 3), source, recording.group)
 
 

@@ -25,7 +25,7 @@ def evenly_cut(recording: Recording) -> Recording:
     if recording.signal == "audio":
         labels = [SILENCE] * (not is_silence(labels[0])) + labels + [SILENCE] * (not is_silence(labels[-1]))
     times = np.linspace(0, recording.seconds, len(labels) + 1).tolist()
-    return replace(recording, segments=tuple(map(Segment, times, times[1:], labels)), offset=0)
+    return replace(recording, segments=tuple(map(Segment, times, times[1:], labels, strict=False)), offset=0)
 
 
 def realigned(recordings: Sequence[Recording], job: Job) -> list[Recording]:

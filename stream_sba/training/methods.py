@@ -1,6 +1,6 @@
 """The steps of the Segmental Boosting Algorithm, and the methods as compositions of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from stream_sba.boosting.stumps import Stumps
 from stream_sba.features.audio import Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import Pool
+from stream_sba.hmm.contexts import Contexts
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.topology import Chain, Topology, looped
@@ -19,13 +20,16 @@ from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.observations import Observations, OnScores, ScoreSpace, Votes
 from stream_sba.progress import Progress
-from stream_sba.training import boost, hmms
+from stream_sba.recording import Recording, is_silence
+from stream_sba.training import boost, hmms, variants
+from stream_sba.training.augment import for_anyone
 from stream_sba.training.background import BACKGROUND
 from stream_sba.training.boost import Aligned, Prototypes
-from stream_sba.training.examples import Example, count_segments
+from stream_sba.training.examples import Example, count_segments, segment_lengths
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
 from stream_sba.training.prototypes import NEVER_STILL, fit_likeness
+from stream_sba.training.refitting import refitted
 from stream_sba.training.settings import Training
 from stream_sba.training.shapes import Shape
 from stream_sba.training.tuning import Trial, first_guess
@@ -35,6 +39,8 @@ _GAUSSIANS_TO_ALIGN = 4  # also the final number, when nothing can be held out
 _TREES_UNVALIDATED = 300
 _SEGMENTS_FOR_A_LEAF = 16  # a segment's frames are alike, so deeper trees would learn the segments by heart
 _MOST_STUMPS = 768  # in one ensemble
+_MOST_REFITTED, _SEGMENTS_FOR_A_REFITTED = 1200, 30  # trees: more would not fit in the cache, or in the data
+_LEAST_PHONEMES, _LONGEST_PHONEME, _MOST_PHONEME_LABELS = 3000, 0.2, 200  # segments, typical seconds, and classes
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,20 @@ class Job:
     progress: Progress
     training: list[Example]
     validation: list[Example]
+    recordings: Sequence[Recording]  # that the examples' `source` counts in
     sizes: dict[str, int] = field(default_factory=dict)  # the steps note what they chose, and reuse it unvalidated
 
     @property
     def timed(self) -> bool:
         return self.shape == "timed"
+
+    @property
+    def phonetic(self) -> bool:
+        """Whether the labels are short sounds, and enough of them to learn how each is coloured by the next."""
+        if not (self.timed and isinstance(self.front, Audio) and len(self.labels) <= _MOST_PHONEME_LABELS):
+            return False
+        many = sum(len(recording.truth) for recording in self.recordings) >= _LEAST_PHONEMES
+        return many and bool(np.median(segment_lengths(self.training)) < _LONGEST_PHONEME * self.front.rate)
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -81,9 +96,24 @@ class Fit(NamedTuple):
 def boosted(job: Job) -> Fit:
     pools = pools_of(job)
     states = align(job, pools)
+    if job.phonetic:
+        return in_context(job, pools, states)
     head_start = None if job.timed or pools.audio else prototypes_of(job, pools, states)
     found = boost_jointly(job, states, wide_pool(job, pools, states), head_start)
     return _assemble(job, found.pool, found.ensembles, states.chains, head_start)
+
+
+def in_context(job: Job, pools: Pools, states: Alignment) -> Fit:
+    """Steps 3 and 4 for phonemes: the trees are grown for the states, and then refitted to score their variants."""
+    topology, silence = states.topology, next((c for c, label in enumerate(job.named) if is_silence(label)), None)
+    contexts, targets = variants.tied(pools.core(job.training, job.rng), topology, states.training, silence)
+    wide = pools.wide(*targets, job.rng, job.progress, phonetic=3 if for_anyone(job.recordings) else 1)
+    most = min(job.settings.max_trees, _MOST_REFITTED, count_segments(job.training) // _SEGMENTS_FOR_A_REFITTED + 1)
+    pool, trees = boost_jointly(replace(job, settings=replace(job.settings, max_trees=most)), states, wide)
+    assert isinstance(trees, Ensemble) and isinstance(job.front, Audio)
+    pause = -1 if silence is None else contexts.columns[topology.first[silence : silence + 2].sum() // 2, silence]
+    trees = refitted((pool, trees), contexts, targets, job.recordings, job.front, pause, job.rng, job.progress)
+    return _assemble(job, pool, trees, states.chains, contexts=contexts)
 
 
 def paper(job: Job) -> Fit:
@@ -236,7 +266,12 @@ def _gaussian_hmms(
 
 
 def _assemble(
-    job: Job, pool: Pool, observations: Observations, chains: list[Chain], prototypes: Prototypes | None = None
+    job: Job,
+    pool: Pool,
+    observations: Observations,
+    chains: list[Chain],
+    prototypes: Prototypes | None = None,
+    contexts: Contexts | None = None,
 ) -> Fit:
     """A model that measures only what the features of `pool` and `prototypes` need."""
     originals = [example for example in job.training if not example.altered]
@@ -253,4 +288,5 @@ def _assemble(
         first_guess(originals, front.rate, timed=job.timed),
         prototypes.likeness if prototypes else None,
     )
-    return Fit(Model(job.named, front, trimmed, observations, Topology.of(chains), ngram, decoding, {}, likeness), pool)
+    topology = Topology.of(chains)
+    return Fit(Model(job.named, front, trimmed, observations, topology, ngram, decoding, {}, likeness, contexts), pool)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.boosting.stumps import Stumps
-from stream_sba.features.audio import Audio
+from stream_sba.features.audio import CEPSTRA, Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import BAND, CURVE, DRIFT, MAX_LAG, MEAN, MISMATCH, SLOPE, SPREAD, VALUE, Pool
 from stream_sba.kernel import Array, on_all_cores
@@ -30,7 +30,8 @@ _DRIFTS = (4, 16, 48)  # times the reach
 _SCORED_FRAMES, _SCORE_DIMENSIONS = 100_000, 64
 _SPEECH_CEPSTRA, _SPEECH_INPUTS = 13, 16
 _SPEECH_LOOKAHEAD = 6
-_SPEECH_TAPS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14)
+_SPEECH_TAPS = (0, 2, 4, 5, 6, 7, 8, 10, 12, 15, 20, 28)
+_PHONEME_STRIDE = 2
 
 Feature = tuple[int, int, int, int]
 
@@ -59,7 +60,7 @@ class Pools:
     reach: int  # frames of the past that matter
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], front: Audio | Motion, *, timed: bool) -> "Pools":
+    def fit(cls, examples: Sequence[Example], front: Audio | Motion, *, timed: bool) -> Pools:
         """Time scales follow the length of a typical segment."""
         every = 1 + sum(example.frames.size for example in examples) // _SAMPLE_VALUES
         sample = np.ma.masked_invalid(np.concatenate([example.frames[::every] for example in examples]))
@@ -86,13 +87,22 @@ class Pools:
         return self._pool(inputs, [0], directions, features, now, self.plain.basis)
 
     def wide(
-        self, examples: Sequence[Example], states: Sequence[Array], rng: np.random.Generator, progress: Progress
+        self,
+        examples: Sequence[Example],
+        states: Sequence[Array],
+        rng: np.random.Generator,
+        progress: Progress,
+        *,
+        phonetic: int = 0,
     ) -> Pool:
-        """The measurements and projections that tell the states apart, each at several lags and time scales."""
+        """The measurements and projections that tell the states apart, each at several lags and time scales.
+
+        A `phonetic` pool is computed for every second frame, and its projections may be learnt so many times as long.
+        """
         now, measurements = self.lookahead, len(self.plain.centre)
         basis = self.plain.basis
         if self.audio:
-            inputs, taps = np.arange(_SPEECH_INPUTS), np.array(_SPEECH_TAPS)
+            inputs, taps = np.r_[:_SPEECH_INPUTS, CEPSTRA : Audio.width], np.array(_SPEECH_TAPS)
         else:
             inputs = self._inputs(1, rng)
             taps = np.unique(np.linspace(0, now + self.reach if now else self.reach / 3, _TAPS[now > 0]).round())
@@ -100,21 +110,29 @@ class Pools:
                 basis = projections.principal(self._sample(examples, inputs), _COMPONENTS[now > 0], _WHITENING)
         stacks = _Stacks(self.plain, examples, states, inputs, basis, now - taps.astype(int))
         sample = rng.permutation(len(stacks.states))[: _SAMPLE_VALUES // stacks.rows_at(np.arange(1)).size]
-        directions = projections.discriminant(stacks.rows_at(sample), stacks.states[sample], 40 if self.audio else 24)
+        rows = stacks.rows_at(sample)
+        directions = projections.discriminant(rows, stacks.states[sample], 40 if self.audio else 24)
         best = range(measurements, measurements + directions.shape[1])
         count = 248 if self.audio else int(np.clip(count_segments(examples) // 100, *_LEARNT)) if now else 40
-        extra = projections.learnt(stacks.rows_at, stacks.states, count, rng, progress)
+        if self.audio:
+            white, effort = projections.whitening(rows), phonetic or 1
+            extra = white @ projections.learnt(
+                lambda at: stacks.rows_at(at) @ white, stacks.states, count, rng, progress, effort
+            )
+        else:
+            extra = projections.learnt(stacks.rows_at, stacks.states, count, rng, progress)
         features = _each(VALUE, range(best.start, best.stop + extra.shape[1]), [0])
         if self.audio:
-            features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [3, 6, 10, 16])
-            features += _each(VALUE, range(12), [0, 3])
-            if self.reach > 4 * now + 6:  # segments longer than phonemes: words, speakers, sounds
-                features += _each(MEAN, [*range(measurements), *best[:20]], [0], [self.reach])
+            features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [2, 6, 10, 16])
+            features += _each(VALUE, range(12), [0, 3]) + _each(VALUE, range(CEPSTRA, measurements), [0])
+            if self.reach > 4 * now + 6 and not phonetic:  # segments longer than phonemes: words, speakers, sounds
+                features += _each(MEAN, [*range(CEPSTRA), *best[:20]], [0], [self.reach])
         else:
             features += self._motion(best, now)
             raw = self._motion(range(measurements), now)
             features += [raw[i] for i in rng.permutation(len(raw))[:_MOST_MEASURED]]
-        return self._pool(inputs, taps, np.hstack([directions, extra]), features, now, basis)
+        pool = self._pool(inputs, taps, np.hstack([directions, extra]), features, now, basis)
+        return replace(pool, stride=_PHONEME_STRIDE if phonetic else 1)
 
     def _motion(self, columns: range, now: int) -> list[Feature]:
         short, middle, long = (max(1, round(self.reach * share)) for share in (1 / 32, 1 / 4, 1))

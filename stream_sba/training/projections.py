@@ -8,6 +8,7 @@ from stream_sba.kernel import Array
 from stream_sba.progress import Progress
 
 _SHRINKAGE = 0.01  # of a standardized measurement's variance
+_FAINTEST = 0.03  # likewise: a direction of less variance is not blown up to full size
 _BATCH = 512
 _PASSES = 8
 _STEPS = (200, 8000)
@@ -25,6 +26,12 @@ def principal(rows: Array, count: int, whitening: float = 0) -> Array:
     return np.asarray(vectors * gains, np.float32)
 
 
+def whitening(rows: Array) -> Array:
+    """A matrix that nearly decorrelates the columns. Gradient descent is slow on neighbouring frames without it."""
+    values, vectors = np.linalg.eigh(np.cov(rows.T))
+    return np.asarray(vectors / np.sqrt(values + _FAINTEST) @ vectors.T, np.float32)
+
+
 def discriminant(rows: Array, states: Array, count: int) -> Array:
     """Fisher's linear discriminants of the states, best first."""
     centred = rows - rows.mean(axis=0)
@@ -39,7 +46,12 @@ def discriminant(rows: Array, states: Array, count: int) -> Array:
 
 
 def learnt(
-    rows_at: Callable[[Array], Array], states: Array, count: int, rng: np.random.Generator, progress: Progress
+    rows_at: Callable[[Array], Array],
+    states: Array,
+    count: int,
+    rng: np.random.Generator,
+    progress: Progress,
+    effort: int = 1,
 ) -> Array:
     """Directions whose thresholded values predict the state, by gradient descent (AdamW) on the softmax loss.
 
@@ -51,12 +63,13 @@ def learnt(
     thresholds, readout, bias = (np.zeros(shape, np.float32) for shape in (count, (count, classes), classes))
     weights = directions, thresholds, readout, bias
     moments = [np.zeros((2, *weight.shape), np.float32) for weight in weights]
-    steps = int(np.clip(_PASSES * len(states) // _BATCH, *_STEPS))
+    steps = int(np.clip(_PASSES * len(states) // _BATCH, _STEPS[0], effort * _STEPS[1]))
+    dropout = _DROPOUT * min(1, _STEPS[1] / steps) ** 2  # with frames enough for so many steps, little is overfitted
     for step in range(1, steps + 1):
         batch = rng.integers(0, len(states), min(_BATCH, len(states)))
         rows = rows_at(batch)
         hidden = rows @ directions + thresholds
-        active = (hidden > 0) & (rng.integers(0, 256, hidden.shape, np.uint8) >= int(256 * _DROPOUT))
+        active = (hidden > 0) & (rng.integers(0, 256, hidden.shape, np.uint8) >= int(256 * dropout))
         hidden *= active
         scores = hidden @ readout + bias
         error = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))

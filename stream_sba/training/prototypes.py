@@ -37,7 +37,7 @@ class _Frames(NamedTuple):
     run: Array  # frames that are judged together share a number
     fold: Array
 
-    def where(self, chosen: Array) -> "_Frames":
+    def where(self, chosen: Array) -> _Frames:
         return _Frames(*(part[chosen] for part in self))
 
 
@@ -123,7 +123,7 @@ def _most_telling(frames: _Frames, owners: Array) -> Array:
     means = _means(frames.rows, frames.prototypes, prototypes)
     within = _means((frames.rows - means[frames.prototypes]) ** 2, frames.prototypes, prototypes, 1.0).mean(axis=0)
     order = np.argsort(-means.var(axis=0) / (within + _SHRINKAGE), kind="stable")
-    return np.sort(order[present[order] >= _LEAST_PRESENT * present.max()][:_WIDTH])
+    return np.asarray(np.sort(order[present[order] >= _LEAST_PRESENT * present.max()][:_WIDTH]))
 
 
 def _fit(frames: _Frames, taps: int, owners: Array) -> Likeness:

@@ -75,14 +75,16 @@ def prepare(
     seconds = sum(recording.seconds for recording in recordings)
     copies = augment.copies_wanted(seconds, front, timed=timed) if augmented else 0
     silence = next(filter(is_silence, labels), None) if timed else None
-    generators, done = rng.spawn(len(recordings)), []
+    generators, anyone, done = rng.spawn(len(recordings)), augment.for_anyone(recordings), []
 
     def examples_of(i: int) -> list[Example]:
         recording, audio = recordings[i], isinstance(front, Audio)
         examples = [make_example(recording, i, front, classes)]
         for _ in range(copies if recording.seconds > augment.SHORTEST else 0):
             altered = (
-                augment.alter(recording, silence, generators[i]) if audio else augment.move(recording, generators[i])
+                augment.alter(recording, silence, anyone, generators[i])[0]
+                if audio
+                else augment.move(recording, generators[i])
             )
             examples.append(replace(make_example(altered, i, front, classes), altered=True))
         done.append(i)
@@ -100,7 +102,7 @@ def prepare(
         some = any(len(labels) in example.spans[:, 2] for example in originals)
         if some and (settings.background or worth_learning(originals, more, front, progress)):
             examples, labels = filled, more
-    return Job(labels, front, shape, settings, rng, progress, examples, [])
+    return Job(labels, front, shape, settings, rng, progress, examples, [], recordings)
 
 
 def _shape(examples: list[Example], front: Audio | Motion) -> Shape:
