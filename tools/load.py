@@ -49,7 +49,7 @@ class Running(NamedTuple):
     pid: int
 
 
-def bare(pipe: "multiprocessing.connection.Connection", answer: bool) -> None:
+def bare(pipe: multiprocessing.connection.Connection, answer: bool) -> None:
     """The same sockets. It publishes a score for each `frames` message, or only unpacks it."""
     router, outlet = zmq.Context.instance().socket(zmq.ROUTER), zmq.Context.instance().socket(zmq.XPUB)
     router.bind(ANY_PORT), outlet.bind(ANY_PORT)
@@ -188,7 +188,7 @@ def crowd(server: Running, source: Source, count: int, rows: int, seconds: float
         sent = due
         time.sleep(0.001)
     pipe.recv()
-    pipe.send((sum(map(closed, dealers, groups)), behind))
+    pipe.send((sum(map(closed, dealers, groups, strict=False)), behind))
 
 
 def under_load(server: Running, source: Source, count: int, rows: int, seconds: float) -> tuple[float, int, float]:

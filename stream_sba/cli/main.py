@@ -1,11 +1,11 @@
-"""The `stream-sba` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `stream-sba` command. Its modules import lazily, so that `--help` is quick."""
 
 import logging
 from typing import Any
 
 import click
 
-from stream_sba.cli import bridges, judging, offline, operating, serving, sessions, sources
+from stream_sba.cli import bridges, dashboard, judging, offline, operating, serving, sessions, sources
 from stream_sba.cli.running import discard_output
 from stream_sba.errors import SbaError
 
@@ -25,6 +25,7 @@ class _Commands(click.Group):
     commands=[
         *(
             serving.demo,
+            dashboard.dashboard,
             offline.train,
             offline.recognize,
             offline.align,

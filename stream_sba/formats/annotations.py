@@ -3,6 +3,8 @@
 import math
 from pathlib import Path
 
+lazy from praatio import textgrid
+
 from stream_sba.errors import SbaError, listing, naming, reading, require
 from stream_sba.formats.recordings import split_name
 from stream_sba.formats.series import read_xdf_markers
@@ -52,8 +54,6 @@ def _read_ctm(path: Path, name: str | None) -> list[Segment]:
 
 
 def _read_textgrid(path: Path, name: str | None) -> list[Segment]:
-    from praatio import textgrid
-
     with reading("a TextGrid"):
         grid = textgrid.openTextgrid(str(path), True, reportingMode="silence", duplicateNamesMode="rename")
     tiers = [tier for tier in grid.tiers if isinstance(tier, textgrid.IntervalTier)]

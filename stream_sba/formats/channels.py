@@ -81,7 +81,7 @@ class _Table:
             if column in columns:
                 raise complaint
 
-    def layout(self, values: NDArray[np.float64]) -> "_Layout":
+    def layout(self, values: NDArray[np.float64]) -> _Layout:
         """From the `values` read so far. A column of remarks, or a frame counter, is no channel."""
         self.check(np.flatnonzero(~np.isnan(values).all(axis=0)).tolist())
         kept = [column for column in range(self.width) if column not in self._texts]

@@ -31,7 +31,7 @@ def read_manifest(
         return
     folder, numbers = file if file.is_dir() else file.parent, dict[str, float]()
     with naming(path):
-        entries = [(0, entry, numbers) for entry in folder_entries(file)] if file.is_dir() else _entries(file)
+        entries = [(0, entry, numbers) for entry in folder_entries(file)] if file.is_dir() else manifest_entries(file)
     for done, (line, entry, numbers) in enumerate(entries, 1):
         with naming(f"{path}, line {line}") if line else nullcontext():
             recordings = list(_load(folder, entry, numbers, signal))
@@ -39,7 +39,7 @@ def read_manifest(
         yield from recordings
 
 
-def _entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
+def manifest_entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:
     """For each recording: its line, its cells by column, and those that are numbers."""
     rows = [row for row in read_rows(path) if any(row.cells)]
     require(rows, "the manifest is empty")

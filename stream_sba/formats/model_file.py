@@ -57,7 +57,7 @@ def is_model_file(path: Path) -> bool:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return _KEY in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
+    except safetensors.SafetensorError, OSError:
         return False
 
 
@@ -86,7 +86,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
     return bundled[os.fspath(model)]
 
 
-def load(model: str | os.PathLike[str]) -> Model:
+def load(model: str | os.PathLike[str], most_bytes: int = MAX_BYTES) -> Model:
     """Read a model file, or a bundled model by name."""
     with naming(model):
         with reading("a model file"), safetensors.safe_open(locate(model), "numpy") as file:
@@ -97,7 +97,7 @@ def load(model: str | os.PathLike[str]) -> Model:
             )
             with naming("the model file is damaged"):
                 require(header["checksum"] == _checksum(header["model"]), "its checksum is wrong")
-                loaded = _Builder(file).build(header["model"])
+                loaded = _Builder(file, most_bytes).build(header["model"])
         if not isinstance(loaded, Model):
             raise SbaError("not a model file")
         return loaded
@@ -115,7 +115,7 @@ def _is_a(kind: Any, value: Any) -> bool:
         return any(_is_a(member, value) for member in members)
     if origin is tuple and isinstance(value, tuple):
         members = members[:1] * len(value) if members[-1] is ... else members
-        return len(members) == len(value) and all(map(_is_a, members, value))
+        return len(members) == len(value) and all(map(_is_a, members, value, strict=False))
     if kind in (int, float):
         return type(value) in (int, kind) and abs(value) < (2**31 if kind is int else 1e38)
     return isinstance(value, origin or kind)
@@ -124,8 +124,8 @@ def _is_a(kind: Any, value: Any) -> bool:
 class _Builder:
     """Turns a description back into parts, each of which checks itself as it is made."""
 
-    def __init__(self, file: Any) -> None:
-        self._file, self._room = file, MAX_BYTES
+    def __init__(self, file: Any, most_bytes: int) -> None:
+        self._file, self._most, self._room = file, most_bytes, most_bytes
 
     def build(self, value: Any) -> Any:
         match value:
@@ -145,7 +145,7 @@ class _Builder:
         require(dtype in _DTYPES and min(shape) >= 0, f"{name} has an unknown type or shape")
         size = math.prod(shape) * np.dtype(dtype).itemsize
         self._room -= size
-        require(self._room >= 0, f"its arrays take more than the limit of {MAX_BYTES >> 30} GiB")
+        require(self._room >= 0, f"its arrays take more than the limit of {self._most >> 20} MiB")
         inflater = zlib.decompressobj()
         data = inflater.decompress(self._file.get_tensor(name), size + 1)
         require(inflater.eof and len(data) == size, f"{name} has the wrong size")

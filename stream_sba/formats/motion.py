@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+lazy import c3d
+lazy import pybvh
 
 from stream_sba.errors import reading, require
 from stream_sba.recording import Input, Recording, as_rows, units_named
@@ -23,8 +25,6 @@ def without_subject(names: Iterable[str]) -> list[str]:
 
 
 def read_c3d(path: Path) -> Recording:
-    import c3d
-
     with path.open("rb") as file, reading("a C3D file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of absent analog data, and of a short file, which the count below finds
         reader = c3d.Reader(file)
@@ -43,8 +43,6 @@ def read_c3d(path: Path) -> Recording:
 
 def read_bvh(path: Path) -> Recording:
     """The joints' positions in the world."""
-    import pybvh
-
     with reading("a BVH file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of its guess at the vertical axis, which is not used
         motion = pybvh.read_bvh_file(path)

@@ -14,6 +14,8 @@ from stream_sba.formats.exports import read_table
 from stream_sba.formats.motion import read_bvh, read_c3d
 from stream_sba.formats.series import read_ts, read_xdf
 from stream_sba.recording import DTYPES, Input, Recording, Signal, as_rows, check_stated, guess_signal
+lazy from stream_sba.formats.audio import read_audio
+lazy from stream_sba.formats.takes import read_takes
 
 _STREAM = re.compile(r"(.*?\.(?:mcap|xdf|ts))#(.+)", re.IGNORECASE | re.DOTALL)
 _MCAP = b"\x89MCAP"
@@ -47,8 +49,6 @@ def read_recordings(
     with naming(file), file.open("rb") as opened:
         require(start := opened.read(len(_MCAP)), "the file is empty")
     if start == _MCAP or file.suffix.lower() == ".mcap":
-        from stream_sba.formats.takes import read_takes
-
         found = read_takes(file, part)
     elif reader := {".ts": read_ts, ".xdf": read_xdf}.get(file.suffix.lower()):
         with naming(file):
@@ -85,6 +85,4 @@ def _read(file: Path, rate: float | None, channels: int | None, dtype: str | Non
             kind = signal or guess_signal((0, source.channels), rate)
             rows = as_rows(values.view(DTYPES[dtype]).reshape(-1, source.channels), audio=kind == "audio")
             return Recording(str(file), rows, source, kind)
-    from stream_sba.formats.audio import read_audio
-
     return read_audio(file)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pyxdf
 
 from stream_sba.errors import listing, naming, reading, require
 from stream_sba.formats.channels import on_the_clock
@@ -37,8 +38,6 @@ def read_ts(path: Path, rate: float | None) -> list[Recording]:
 
 def _streams(path: Path) -> list[dict[str, Any]]:
     """pyxdf skips what is damaged, and says so only in its log."""
-    import pyxdf
-
     errors: list[logging.LogRecord] = []
 
     def keep(record: logging.LogRecord) -> bool:
@@ -72,7 +71,7 @@ def read_xdf(path: Path, rate: float | None) -> list[Recording]:
             described = info["desc"][0]["channels"][0]["channel"]
             names = [channel["label"][0] for channel in described]
             units = {units_named(channel["unit"][0] or "") for channel in described if "unit" in channel} - {None}
-        except (TypeError, IndexError):
+        except TypeError, IndexError:
             names, units = [], set()
         named = all(names) and len(set(names)) == values.shape[1]
         signal = guess_signal(values.shape, nominal, names if named else None)

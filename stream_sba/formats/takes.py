@@ -1,28 +1,24 @@
 """The takes of a session as ordinary recordings: in memory, or as WAV or CSV files with a TextGrid."""
 
-import csv
-import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from stream_sba.errors import listing, naming, require
 from stream_sba.events import Event
-from stream_sba.formats.atomic import drafting, write_atomically
-from stream_sba.formats.channels import unnamed
+from stream_sba.formats.atomic import write_atomically
 from stream_sba.formats.session import Take, read_session
-from stream_sba.formats.transcripts import FORMATS, inert
+from stream_sba.formats.transcripts import FORMATS
+from stream_sba.formats.writing import writing
 from stream_sba.recording import Recording, as_rows
 
 _MOST_MISSING = 2**28  # values that stand in for gaps, beyond ten for each that is there
 _BLOCK = 2**16  # values
-_LONGEST_WAV = 2**32 - 2**10  # bytes
 
 
 def _rows(take: Take, data: bytes | bytearray) -> NDArray[np.float32]:
@@ -110,26 +106,8 @@ class _Export(ExitStack):
 
     def __init__(self, take: Take, target: Path, size: int) -> None:
         super().__init__()
-        self._take, self._events, self._data, self._written = take, list[Event](), bytearray(), 0
-        file, source = self.enter_context(drafting(target)), take.input
-        self._write: Callable[[NDArray[np.float32]], object]
-        if take.signal == "audio":
-            kind, form = "PCM_16" if take.dtype.kind == "i" else "FLOAT", "WAV" if size < _LONGEST_WAV else "RF64"
-            opened = soundfile.SoundFile(
-                file.fileno(), "w", round(source.rate), source.channels, kind, None, form, False
-            )
-            sound, scale = self.enter_context(opened), 2**15 if take.dtype.kind == "i" else 1
-            self._write = lambda rows: sound.write((np.nan_to_num(rows) * scale).astype(take.dtype))
-        else:
-            text = io.TextIOWrapper(file, "utf-8", newline="")
-            self.callback(text.detach)
-            names, units = source.names or unnamed(source.channels), f" ({source.units})" if source.units else ""
-            csv.writer(text).writerow(["time", *(inert(name) + units for name in names)])
-            line = "%.6f" + ",%.9g" * source.channels + "\r\n"  # nine digits give a float32 back exactly
-            self._write = lambda rows: text.writelines(
-                (line % (at / source.rate, *row)).replace("nan", "")
-                for at, row in enumerate(rows.tolist(), self._written)
-            )
+        self._take, self._events, self._data = take, list[Event](), bytearray()
+        self._put = self.enter_context(writing(target, take.input, take.dtype, size))
 
     def add(self, item: bytes | int | Event) -> None:
         take = self._take
@@ -155,7 +133,3 @@ class _Export(ExitStack):
     def _drain(self) -> None:
         self._put(_rows(self._take, self._data))
         self._data = bytearray()
-
-    def _put(self, rows: NDArray[np.float32]) -> None:
-        self._write(rows)
-        self._written += len(rows)

@@ -7,6 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+lazy from praatio.utilities.constants import Interval
+lazy from praatio.utilities.textgrid_io import getTextgridAsStr
+
 from stream_sba.events import Event
 from stream_sba.formats import rhubarb
 
@@ -56,9 +59,6 @@ def _ctm(stream: str, events: Sequence[Event]) -> str:
 
 
 def _textgrid(_: str, events: Sequence[Event]) -> str:
-    from praatio.utilities.constants import Interval
-    from praatio.utilities.textgrid_io import getTextgridAsStr
-
     span = {"xmin": 0, "xmax": events[-1].end if events else 0}
     entries = [Interval(event.start, event.end, event.label or "") for event in events]
     tier = {"class": "IntervalTier", "name": "labels", "entries": entries, **span}

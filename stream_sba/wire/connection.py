@@ -7,25 +7,25 @@ Clients are written once for blocking and asyncio callers, as *steps*: a generat
 import math
 import time
 from collections.abc import Generator
-from typing import TypeVar
+lazy import asyncio
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
+lazy from zmq.asyncio import Poller as AsyncPoller
 
 from stream_sba.errors import SbaError
 from stream_sba.wire.keys import Secured
 
 TIMEOUT = 5.0
 
-Result = TypeVar("Result")
-Steps = Generator[tuple[zmq.Poller, int | None], None, Result]  # what to wait for, and for how many milliseconds
+type Steps[Result] = Generator[tuple[zmq.Poller, int | None], None, Result]  # what to wait for, and the milliseconds
 
 
 class NoServerError(SbaError):
     """The server is not there, or has gone."""
 
 
-def block(steps: Steps[Result]) -> Result:
+def block[Result](steps: Steps[Result]) -> Result:
     try:
         while True:
             poller, milliseconds = next(steps)
@@ -35,16 +35,12 @@ def block(steps: Steps[Result]) -> Result:
         return result
 
 
-async def wait(steps: Steps[Result]) -> Result:
-    import asyncio
-
-    import zmq.asyncio
-
+async def wait[Result](steps: Steps[Result]) -> Result:
     await asyncio.sleep(0)  # a client that never has to wait must still let other tasks run
     try:
         while True:
             poller, milliseconds = next(steps)
-            waiter = zmq.asyncio.Poller()
+            waiter = AsyncPoller()
             for socket, flags in poller.sockets:
                 waiter.register(socket, flags)
             await waiter.poll(-1 if milliseconds is None else milliseconds)

@@ -130,13 +130,18 @@ def choose_model(served: Sequence[Message], name: str | None, signal: str, sourc
         found = [model for model in served if model["name"] == name]
         require(found, f"no model {name!r}; this server has {names}")
         return found[0]
-
-    def fit(model: Message) -> tuple[bool, bool, bool]:
-        same_kind = (model["signal"] == "audio") == (signal == "audio")
-        return same_kind, signal == "audio" or model["channels"] == source.channels, model["signal"] == signal
-
-    best = [model for model in served if fit(model) == max(map(fit, served))]
-    if best and not fit(best[0])[0]:
+    best = suited_models(served, signal, source)
+    if served and not best:
         raise SbaError(f"none of the server's models ({names}) takes {signal}; to record without one, pass --no-model")
     require(len(best) <= 1, f"the server has {names}: name one with --model")
     return best[0] if best else None
+
+
+def suited_models(served: Sequence[Message], signal: str, source: Input) -> list[Message]:
+    """Those that suit the input best. One that a client loaded comes after one that the server was started with."""
+
+    def fit(model: Message) -> tuple[bool, ...]:
+        return signal == "audio" or model["channels"] == source.channels, model["signal"] == signal, not model["loaded"]
+
+    same_kind = [model for model in served if (model["signal"] == "audio") == (signal == "audio")]
+    return [model for model in same_kind if fit(model) == max(map(fit, same_kind))]

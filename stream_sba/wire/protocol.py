@@ -40,6 +40,10 @@ def topic(kind: str, stream: str | None) -> bytes:
     return (f"{kind}/" if stream is None else f"{kind}/{stream}/").encode()
 
 
+def pack(message: Message) -> bytes:
+    return bytes(msgpack.packb(message))
+
+
 def unpack(data: Any, trusted: bool = True) -> Message:
     """One byte of msgpack can become a list of 56, so a client's long message may hold only a few lists and maps."""
     try:
@@ -74,9 +78,9 @@ def field(message: Message, key: str, *kinds: type, optional: bool = False) -> A
     raise WireError("bad_message", f"'{key}' must be {' or '.join(k.__name__ for k in kinds)}, but is {found}")
 
 
-def check_name(stream: str) -> str:
+def check_name(stream: str, of: str = "stream") -> str:
     if not stream or "/" in stream:
-        raise WireError("bad_message", f"a stream's name must not be empty or hold a '/', as {stream[:80]!r} does")
+        raise WireError("bad_message", f"a {of}'s name must not be empty or hold a '/', as {stream[:80]!r} does")
     if len(stream) > MAX_NAME:
-        raise WireError("limit", f"a stream's name may have at most {MAX_NAME} characters")
+        raise WireError("limit", f"a {of}'s name may have at most {MAX_NAME} characters")
     return stream

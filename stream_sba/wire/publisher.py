@@ -18,11 +18,14 @@ _NOTICES = 1000  # that are read at a time
 class Publisher:
     """An XPUB socket that knows what is subscribed to, so that other topics cost nothing."""
 
-    def __init__(self, socket: zmq.Socket[Any], session: "SessionWriter | None") -> None:
+    def __init__(self, socket: zmq.Socket[Any], session: SessionWriter | None) -> None:
         self.socket, self.session = socket, session
         self.socket.xpub_verbose = True
         self.topics: WeakSet[Topic] = WeakSet()
         self.pack = msgpack.Packer().pack
+        self.deferred: list[
+            tuple[bytes, bytes]
+        ] = []  # frames, which let scores go first, so that a viewer delays no one
         self._prefixes: set[bytes] = set()
         self._lengths: set[int] = set()
 
@@ -41,6 +44,12 @@ class Publisher:
                 each.check()
         return tuple({notice[1:] for notice in notices if notice[:1] == b"\1"})
 
+    def flush(self) -> None:
+        for name, packed in self.deferred:
+            self.socket.send(name, MORE)
+            self.socket.send(packed)
+        self.deferred.clear()
+
     def has_subscriber(self, name: bytes) -> bool:
         return any(name[:length] in self._prefixes for length in self._lengths)
 
@@ -52,6 +61,7 @@ class Topic:
         self._publisher, self.name, self._stream, self.count = publisher, topic(kind, stream), stream, 0
         session = publisher.session
         self._record = partial(session.write, kind) if session and kind in session.kinds else None
+        self._kind = kind
         publisher.topics.add(self)
         self.check()
 
@@ -62,9 +72,13 @@ class Topic:
     def send(self, message: Message, *, again: bool = False) -> None:
         """Send the message that was counted last."""
         packed = self._publisher.pack({"stream": self._stream, "seq": self.count - 1, **message})
-        if self._subscribed:
+        if self._subscribed and self._kind != "frames":
+            if self._kind != "scores":
+                self._publisher.flush()
             self._publisher.socket.send(self.name, MORE)
             self._publisher.socket.send(packed)
+        elif self._subscribed:
+            self._publisher.deferred.append((self.name, packed))
         if self._record and not again:
             self._record(packed)
 

@@ -119,7 +119,7 @@ class _Sending:
         if not self._outgoing or self._link.socket.closed:
             raise NoServerError(f"the stream {self.stream!r} is not open")
         yield from self._outgoing.switch(model)
-        self.labels, self._opening["model"] = self._outgoing.opened["labels"], self._outgoing.opened["model"]
+        self._opening["model"] = self._outgoing.opened["model"]
         return self._collect()
 
     def _finish(self) -> Steps[list[Event]]:
@@ -142,6 +142,8 @@ class _Sending:
         return f"its labels from {start:.2f} to {self._labelled:.2f} s are lost"
 
     def _collect(self) -> list[Event]:
+        if self._outgoing:
+            self.labels = self._outgoing.opened["labels"]  # anyone may switch the stream
         events, self._events[:] = self._events.copy(), []
         if events:
             self._labelled = events[-1].end

@@ -24,6 +24,7 @@ from stream_sba.wire.publisher import Publisher
 from stream_sba.wire.shelf import Shelf, Source
 from stream_sba.wire.sockets import bind_both
 from stream_sba.wire.stream import Stream
+lazy from stream_sba.wire.metrics import exporting
 
 _REVIEW_SECONDS = 2.0  # between looks at the streams' pace, and at whether the clients of silent ones are there
 _PARTING_SECONDS = 0.25  # for the rows that are waiting when the server is told to stop
@@ -69,8 +70,6 @@ class Server:
             log.info("Loading kernels. The first run compiles them, which takes some seconds.")
             self._shelf = stack.enter_context(closing(Shelf(models, partial(self._ring, _RELOADED))))
             if metrics is not None:
-                from stream_sba.wire.metrics import exporting
-
                 self._metrics = stack.enter_context(exporting(metrics, self._status()))
             session = (
                 None if record is None else stack.enter_context(closing(SessionWriter(record, overwrite=overwrite)))
@@ -118,6 +117,8 @@ class Server:
                     self._finish_reloads()
                 settled = False
             engine.work()
+            if self._publisher.deferred:
+                self._publisher.flush()
             if (now := time.monotonic()) - reviewed >= _REVIEW_SECONDS:
                 self._review(now)
                 reviewed, settled = now, not engine.streams
@@ -201,27 +202,33 @@ class Server:
                 self._switch(client, message)
             case "reload":
                 self._shelf.reload(self._shelf.choose(message)[0], client)
+            case "load":
+                name = protocol.check_name(field(message, "model", str), "model")
+                self._shelf.load(name, field(message, "data", bytes), client)
             case "status":
                 self._reply(client, self._status())
             case other:
-                kinds = "open, frames, close, switch, reload or status"
+                kinds = "open, frames, close, switch, reload, load or status"
                 raise WireError("bad_message", f"unknown type {other[:40]!r}: expected {kinds}")
 
     def _status(self) -> Message:
         return {
             "type": "status",
-            "models": [self._shelf.describe(name) for name in self._shelf.models],
+            "models": [self._shelf.describe(name) for name in self._shelf],
             "streams": [stream.describe() for stream in self._engine.streams.values()],
             "totals": self._engine.totals(),
             "workers": self._workers,
             "uptime": time.monotonic() - self._began,
         }
 
-    def _owned(self, client: bytes, message: Message) -> Stream:
+    def _owned(self, client: bytes | None, message: Message) -> Stream:
+        """With no `client`, anyone's."""
         name = field(message, "stream", str)
         stream = self._engine.streams.get(name)
-        if stream is None or stream.client != client or stream.closing:
-            raise WireError("unknown_stream", f"this client has no open stream {name[:80]!r}")
+        if stream is None or client not in (None, stream.client) or stream.closing:
+            raise WireError(
+                "unknown_stream", f"{'this client has' if client else 'there is'} no open stream {name[:80]!r}"
+            )
         return stream
 
     def _open(self, client: bytes, message: Message) -> None:
@@ -241,10 +248,11 @@ class Server:
 
     def _switch(self, client: bytes, message: Message) -> None:
         """One that follows a `reload` waits for it, so that it gets the new version."""
-        stream = self._owned(client, message)
-        name, model = self._shelf.choose({"model": stream.model} | message)
+        stream = self._owned(None, message)
+        name = message.get("model", stream.model)
         if not self._shelf.is_reading(name):
-            stream.switch(name, model)
+            asker = None if client == stream.client else partial(self._reply, client)
+            stream.switch(*self._shelf.choose({"model": name}), asker)
             self._engine.busy[stream] = None
         elif len(self._postponed) < _MOST_POSTPONED:
             self._postponed.append((client, {"stream": stream.name, "model": name}))
@@ -257,7 +265,7 @@ class Server:
                 log.warning("%s stays as it was: %s", name, error)
                 self._refuse(client, {}, WireError("bad_model", f"{name} stays as it was: {error}"))
             else:
-                log.info("%s reloaded", name)
+                log.info("model %r has a new version", name)
                 self._reply(client, {"type": "reloaded", "model": name, **self._shelf.describe(name)})
         postponed, self._postponed = self._postponed, []
         for client, message in postponed:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import zmq
+lazy from zmq.auth.thread import ThreadAuthenticator
 
 from stream_sba.errors import SbaError, require
 from stream_sba.wire import protocol
@@ -28,8 +29,6 @@ def bind_both(stack: ExitStack, frames: str, labels: str, keys: Keys | None) -> 
         )
     context = stack.enter_context(zmq.Context())
     if keys:
-        from zmq.auth.thread import ThreadAuthenticator
-
         doorman = ThreadAuthenticator(context)
         doorman.configure_curve_callback(credentials_provider=keys)
         doorman.start()

@@ -18,6 +18,8 @@ _LEAST_CREDIT = 256  # rows
 _MOST_SWITCHES = 16
 _PIECE = 2**16  # bytes of rows in a published message, which bounds what is kept for a slow subscriber
 
+Reply = Callable[[Message], bool]
+
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +34,7 @@ class Stream:
         opening: Opening,
         model: tuple[str | None, Model | None],
         client: bytes,
-        reply: Callable[[Message], bool],
+        reply: Reply,
         publisher: Publisher,
         total: Total,
     ) -> None:
@@ -54,7 +56,7 @@ class Stream:
             Topic(publisher, kind, self.name) for kind in ("label", "partial", "scores", "frames", "status")
         )
         self._introduce("opened")
-        self._confirm("opened")
+        self._confirm("opened", reply)
 
     def _use(self, model: str | None, recognizer: Recognizer | None) -> None:
         self.model, self.recognizer, self._scored_frames = model, recognizer, 0
@@ -69,9 +71,9 @@ class Stream:
         current = self._current and self._current.as_map(self.name)
         self._status.publish({"state": state, **identity, "time": self._opened, "next": self._next, "current": current})
 
-    def _confirm(self, kind: str) -> None:
+    def _confirm(self, kind: str, reply: Reply) -> None:
         facts = {"model": self.model, "labels": self._labels, "signal": self._signal, "upto": self._granted}
-        self._reply({"type": kind, "stream": self.name, **facts})
+        reply({"type": kind, "stream": self.name, **facts})
 
     def greet(self, prefixes: tuple[bytes, ...]) -> None:
         """Tell those who have just subscribed to the `prefixes` what they came too late for."""
@@ -162,23 +164,24 @@ class Stream:
         self._granted = self.backlog.consumed + self._window
         return self._reply({"type": "credit", "stream": self.name, "upto": self._granted})
 
-    def switch(self, name: str | None, model: Model | None) -> None:
-        """After the rows so far, go on with another model."""
+    def switch(self, name: str | None, model: Model | None, asker: Reply | None) -> None:
+        """After the rows so far, go on with another model. Its client is told, and so is any other `asker`."""
         if self._switches >= _MOST_SWITCHES:
             raise WireError("limit", "too many switches of this stream are waiting")
         self.backlog.add(
-            self._next, b"", time.monotonic(), partial(self._switch, name, self._opening.recognizer(model))
+            self._next, b"", time.monotonic(), partial(self._switch, name, self._opening.recognizer(model), asker)
         )
         self._switches += 1
 
-    def _switch(self, name: str | None, recognizer: Recognizer | None) -> None:
+    def _switch(self, name: str | None, recognizer: Recognizer | None, asker: Reply | None) -> None:
         self._announce(self.recognizer.finish() if self.recognizer else [])
         self._use(name, recognizer)
         self._current, self._switches = None, self._switches - 1
         self._status.publish(
             {"state": "switched", "model": name, "labels": self._labels, "from": self.backlog.consumed}
         )
-        self._confirm("switched")
+        for reply in filter(None, (self._reply, asker)):
+            self._confirm("switched", reply)
 
     def close(self) -> None:
         """After the rows so far."""

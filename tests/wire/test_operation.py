@@ -75,3 +75,21 @@ def test_status_and_metrics_show_streams_and_losses(serve, walk):
     assert json.loads(run("status", "--json", "--frames", server.frames).stdout)["streams"][0]["delay"] >= 0
     with pytest.raises(sba.SbaError, match=f"metrics on port {port}.*in use"):
         sba.Server({}, "tcp://127.0.0.1:*", "tcp://127.0.0.1:*", metrics=port)
+
+
+def test_a_client_loads_a_model_and_switches_anothers_stream_to_it(serve, gait, walk):
+    server = serve()
+    teacher, data = server.client(), (server.folder / "gait.sba").read_bytes()
+    with sba.Sender("pupil", 120, 36, recognize=False, frames=server.frames) as sender:
+        for name, sent, code in (
+            ("gait", data, "name_in_use"),
+            ("new", data[:-9], "bad_model"),
+            ("a/b", data, "bad_message"),
+        ):
+            teacher.send("load", model=name, data=sent)
+            assert teacher.reply()["code"] == code
+        teacher.send("load", model="new", data=data)
+        teacher.send("switch", stream="pupil", model="new")
+        assert [teacher.reply()["type"], teacher.reply()["type"]] == ["reloaded", "switched"]
+        assert sender.push(walk.rows) + sender.finish() == finals(sba.Recognizer(gait), [walk.rows])
+        assert sender.labels == list(gait.labels)
