@@ -29,6 +29,7 @@ from stream_sba.recognition import alignment
 from stream_sba.recording import SIGNALS, Input, Recording, Segment, Signal, as_rows, guess_signal
 from stream_sba.training import train as training
 from stream_sba.training.settings import Training
+lazy from stream_sba.formats.report import render
 
 Labels = Sequence[str | int | Iterable[tuple[float, float, str]]]
 
@@ -186,8 +187,6 @@ def _write_report(
     recordings: Sequence[Recording],
     remark: str = "",
 ) -> None:
-    from stream_sba.formats.report import render
-
     diagnostics = {"this model": diagnose(model, recordings)}
     if not isinstance(model.observations, Mixtures | Gaussians) and (before := before_boosting(model, recordings)):
         diagnostics = {"before boosting": before, "after boosting": diagnostics["this model"]}

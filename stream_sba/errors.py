@@ -24,7 +24,7 @@ def reading(kind: str) -> Iterator[None]:
     """Around a library's parser, which meets a damaged file with whatever exception comes to hand."""
     try:
         yield
-    except (SbaError, OSError):
+    except SbaError, OSError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__

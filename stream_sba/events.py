@@ -21,5 +21,5 @@ class Event(NamedTuple):
         return {"stream": stream, **self._asdict()}
 
     @classmethod
-    def from_map(cls, message: dict[str, Any]) -> "Event":
+    def from_map(cls, message: dict[str, Any]) -> Event:
         return cls(*(message[key] for key in cls._fields))

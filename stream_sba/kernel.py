@@ -4,22 +4,19 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 CACHE_LINE = 64
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function of plain arrays. Sums may be reordered to vectorize, but NaN stays NaN."""
     options = {"contract", "reassoc", "nsz"}
     return cast(Function, numba.njit(nogil=True, cache=True, fastmath=options, error_model="numpy")(function))
@@ -31,13 +28,13 @@ def _threads(process: int, count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix=f"sba-{process}")
 
 
-def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_all_cores[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order. Kernels release the interpreter lock, so threads are enough. Calls must not nest."""
     items = list(items)
     return list(map(function, items) if len(items) < 2 else _threads(os.getpid(), CORES).map(function, items))
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """Map in order, for work so short that the caller had better do the first item than wait."""
     others = [_threads(os.getpid(), threads - 1).submit(function, item) for item in items[1:]]
     try:

@@ -21,6 +21,7 @@ from stream_sba.kernel import Array
 from stream_sba.likeness import Likeness, compare
 from stream_sba.observations import Observations, OnScores
 from stream_sba.recording import Input, as_rows
+lazy from stream_sba.formats.model_file import save  # the one place where the core reaches out to files
 
 MAX_LABELS = 2000
 MAX_LAG_SECONDS = 60.0
@@ -111,8 +112,6 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
-        from stream_sba.formats.model_file import save  # the one place where the core reaches out to files
-
         save(self, path)
 
     def log_likelihoods(

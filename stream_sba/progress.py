@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+lazy from rich import console, progress
+
 Progress = Callable[[str, int, int], None]  # the stage's name, steps done, and steps at the most
 
 
@@ -13,8 +15,6 @@ def quietly(stage: str, done: int, total: int) -> None:
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """A bar with the time left for each stage, on standard error."""
-    from rich import console, progress
-
     columns = "{task.description:<24}", progress.BarColumn(), progress.MofNCompleteColumn()
     remaining = progress.TimeRemainingColumn(elapsed_when_finished=True)
     screen = console.Console(stderr=True)

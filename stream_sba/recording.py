@@ -39,7 +39,7 @@ class Input:
         require(self.units in (None, *METRES), f"units must be one of {', '.join(METRES)}, not {self.units!r}")
 
     @classmethod
-    def of(cls, rate: float, channels: int | Sequence[str], units: str | None = None) -> "Input":
+    def of(cls, rate: float, channels: int | Sequence[str], units: str | None = None) -> Input:
         """From a count of channels or from their names."""
         if isinstance(channels, int | np.integer):
             return cls(float(rate), int(channels), None, units)

@@ -16,6 +16,11 @@ from stream_sba.cli.options import (
     units_option,
 )
 from stream_sba.cli.running import interrupted, print_events
+lazy from stream_sba.live.bridge import Inflow, forwarding
+lazy from stream_sba.live.lsl import KINDS as LSL_KINDS
+lazy from stream_sba.live.lsl import LslIn, LslOut, find_source
+lazy from stream_sba.live.osc import KINDS as OSC_KINDS
+lazy from stream_sba.live.osc import OscIn, OscOut
 
 no_input_option = click.option(
     "--no-input", is_flag=True, help="Only send out the labels of --stream, such as a microphone's."
@@ -49,12 +54,9 @@ def bridge() -> None:
 @decoding_options
 def osc(stream: str, form: str, decoding: dict[str, Any], **o: Any) -> None:
     """Take rows and give labels by Open Sound Control, as Wekinator does, until Ctrl-C."""
-    from stream_sba.live.bridge import Inflow, forwarding
-    from stream_sba.live.osc import KINDS, OscIn, OscOut
-
     with ExitStack() as stack:
         out = stack.enter_context(closing(OscOut(o["send_to"], o["output_address"])))
-        stack.enter_context(forwarding(o["labels"], stream, KINDS, out))
+        stack.enter_context(forwarding(o["labels"], stream, OSC_KINDS, out))
         stop = interrupted()
         if o["no_input"]:
             click.echo(f"Ready: labels of {stream!r} go to {o['send_to']}", err=True)
@@ -79,11 +81,8 @@ def osc(stream: str, form: str, decoding: dict[str, Any], **o: Any) -> None:
 @decoding_options
 def lsl(stream: str, form: str, decoding: dict[str, Any], **o: Any) -> None:
     """Take rows and give labels by Lab Streaming Layer, until Ctrl-C."""
-    from stream_sba.live.bridge import Inflow, forwarding
-    from stream_sba.live.lsl import KINDS, LslIn, LslOut, find_source
-
     inflow = Inflow(stream, o["frames"], o["model"], not o["no_model"], decoding)
-    with forwarding(o["labels"], stream, KINDS, LslOut(o["markers"], lambda: inflow.offset)):
+    with forwarding(o["labels"], stream, LSL_KINDS, LslOut(o["markers"], lambda: inflow.offset)):
         stop = interrupted()
         click.echo(f"Labels of {stream!r} go to the LSL marker stream {o['markers']!r}", err=True)
         if o["no_input"]:

@@ -10,6 +10,7 @@ import stream_sba as sba
 from stream_sba.cli.options import judging_options, training_options
 from stream_sba.errors import listing, require
 from stream_sba.formats.transcripts import printable
+lazy from stream_sba.formats.model_file import locate
 
 _SIZES = {"trees": "{} trees", "stumps": "{} stumps an ensemble", "gaussians": "up to {} Gaussians a state"}
 
@@ -64,8 +65,6 @@ def evaluate(
 @click.option("--top", type=click.IntRange(1), default=3, metavar="N", help="Features for each class and state.")
 def inspect(model: str, as_json: bool, top: int) -> None:
     """Show what a model takes, and which features each class and state relies on."""
-    from stream_sba.formats.model_file import locate
-
     found = sba.inspect(sba.load(model), top)
     found["bytes"] = locate(model).stat().st_size
     if as_json:

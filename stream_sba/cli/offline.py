@@ -18,6 +18,12 @@ from stream_sba.errors import SbaError, naming, require
 from stream_sba.events import Event
 from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING, WHOLE
 from stream_sba.label_sets import LABEL_SETS, members
+lazy from stream_sba.formats.model_file import is_model_file
+lazy from stream_sba.formats.recordings import read_recording, read_recordings
+lazy from stream_sba.live import pipe
+lazy from stream_sba.live.feed import pour
+lazy from stream_sba.recognition import recognizer
+lazy from stream_sba.recognition.recognizer import recognizer_for, warm_up
 
 Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 
@@ -28,8 +34,6 @@ Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
 @training_options
 def train(manifest: str, output: str, training: dict[str, Any]) -> None:
     """Train a model on the recordings that a CSV manifest lists, or that a folder holds."""
-    from stream_sba.formats.model_file import is_model_file
-
     target = Path(output)
     with naming(output):  # now, not after the training
         require(os.access(target.parent, os.W_OK), "its folder does not exist or cannot be written to")
@@ -103,8 +107,6 @@ def align(
 @input_options
 def weights(model: str, file: str, label_set: str, fps: float, given: dict[str, Any]) -> None:
     """Print a CSV of smooth mouth-shape weights for each frame of an animation."""
-    from stream_sba.recognition import recognizer
-
     loaded = sba.load(model)
     recording = sba.read_recording(file, signal="audio" if loaded.signal == "audio" else None, **given)
     with naming(file):
@@ -130,11 +132,8 @@ def _noting(failures: list[SbaError]) -> Iterator[None]:
 
 
 def _stored(
-    model: "sba.Model", file: str, form: str, given: dict[str, Any], decoding: dict[str, Any], failures: list[SbaError]
+    model: sba.Model, file: str, form: str, given: dict[str, Any], decoding: dict[str, Any], failures: list[SbaError]
 ) -> Found:
-    from stream_sba.formats.recordings import read_recording, read_recordings
-    from stream_sba.recognition import recognizer
-
     for recording in [read_recording(file, **given)] if form in ONE_RECORDING else read_recordings(file, **given):
         with _noting(failures), naming(recording.name):
             events = recognizer.recognize(model, recording, **decoding)
@@ -142,11 +141,7 @@ def _stored(
             yield recording.name, events
 
 
-def _piped(model: "sba.Model", form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
-    from stream_sba.live import pipe
-    from stream_sba.live.feed import pour
-    from stream_sba.recognition.recognizer import recognizer_for, warm_up
-
+def _piped(model: sba.Model, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
     warm_up(model)
     feed = pipe.read_pipe(**given)
     with naming(pipe.NAME):

@@ -8,6 +8,8 @@ import click
 
 from stream_sba.cli.options import frames_option, key_option
 from stream_sba.wire.protocol import Message
+lazy from stream_sba.wire.keys import make_keys
+lazy from stream_sba.wire.link import ask, server_status
 
 _COUNTS = ("rows", "lost", "dropped", "repeated", "events")
 _HEADINGS = ("stream", "model", "label", "rate", "rows/s", "delay, ms", *_COUNTS)
@@ -19,8 +21,6 @@ _HEADINGS = ("stream", "model", "label", "rate", "rows/s", "delay, ms", *_COUNTS
 @click.option("--json", "as_json", is_flag=True, help="Print the server's whole answer.")
 def status(frames: str, as_json: bool) -> None:
     """Show a server's models and streams, with their rates, delays and losses."""
-    from stream_sba.wire.link import server_status
-
     found = server_status(frames)
     if as_json:
         return click.echo(json.dumps(found))
@@ -52,8 +52,6 @@ def _cells(stream: Message) -> tuple[str, ...]:
 @key_option
 def reload(model: str, frames: str) -> None:
     """Make a server read a model's file again. Open streams stay on the old version."""
-    from stream_sba.wire.link import ask
-
     found = ask(frames, {"type": "reload", "model": model})
     click.echo(f"New streams get version {found['version']} of {model}, with {len(found['labels'])} labels.")
 
@@ -63,8 +61,6 @@ def reload(model: str, frames: str) -> None:
 @click.argument("clients", nargs=-1, required=True, metavar="CLIENT...")
 def keys(folder: Path, clients: tuple[str, ...]) -> None:
     """Make keys for serving other machines: the server's once, and one for each new CLIENT."""
-    from stream_sba.wire.keys import make_keys
-
     for file in make_keys(folder, clients):
         click.echo(f"Move {file} to that client, and pass it there as --key.")
     click.echo(f"Serve with --keys {folder}. To shut a client out, delete its file in {folder / 'allowed'}.")

@@ -11,6 +11,7 @@ from stream_sba.label_sets import LABEL_SETS
 from stream_sba.recording import DTYPES, SIGNALS, check_axis
 from stream_sba.training.settings import METHODS, Training
 from stream_sba.wire.protocol import FRAMES, LABELS
+lazy from stream_sba.wire.keys import Secured
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -45,8 +46,6 @@ labels_option = click.option("--labels", default=LABELS, metavar="ENDPOINT", hel
 def _secured(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def securing(key: str | None, **values: Any) -> Any:
-        from stream_sba.wire.keys import Secured
-
         return command(
             **values | {end: Secured(values[end], key) for end in ("frames", "labels") if key and end in values}
         )

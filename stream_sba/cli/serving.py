@@ -13,6 +13,7 @@ import stream_sba as sba
 from stream_sba.cli.options import format_option, frames_option, key_option, labels_option, overwrite_option
 from stream_sba.errors import require
 from stream_sba.formats.transcripts import FORMATS
+lazy from stream_sba.demo import scenes
 
 
 @click.command()
@@ -65,7 +66,6 @@ def subscribe(labels: str, stream: str | None, partial: bool, form: str) -> None
 @click.command()
 def demo() -> None:
     """See speech and a walk recognized live. Needs no sound card or download."""
-    from stream_sba.demo import scenes
 
     def title(text: str) -> None:
         click.secho(f"\n{text}", bold=True)

@@ -19,6 +19,12 @@ from stream_sba.cli.options import (
 from stream_sba.cli.running import interrupted
 from stream_sba.events import Event
 from stream_sba.formats.transcripts import FORMATS, printable
+lazy from stream_sba.formats import takes
+lazy from stream_sba.formats.session import SessionWriter
+lazy from stream_sba.live import recorder
+lazy from stream_sba.live import replay as replaying
+lazy from stream_sba.wire.connection import TIMEOUT, block
+lazy from stream_sba.wire.subscriber import Topics
 
 
 @click.command()
@@ -29,11 +35,6 @@ from stream_sba.formats.transcripts import FORMATS, printable
 @overwrite_option
 def record(session: str, labels: str, stream: str | None, overwrite: bool) -> None:
     """Write a running server's streams and labels to an .mcap file, until Ctrl-C."""
-    from stream_sba.formats.session import SessionWriter
-    from stream_sba.live import recorder
-    from stream_sba.wire.connection import TIMEOUT, block
-    from stream_sba.wire.subscriber import Topics
-
     with closing(Topics(labels, recorder.KINDS, stream)) as topics:
         block(topics.establish(TIMEOUT))
         stop = interrupted()
@@ -57,8 +58,6 @@ def record(session: str, labels: str, stream: str | None, overwrite: bool) -> No
 @decoding_options
 def replay(session: str, loop: bool, changes: bool, form: str, decoding: dict[str, Any], **how: Any) -> None:
     """Send a recorded session through a server, print its final labels, and say what changed."""
-    from stream_sba.live import replay as replaying
-
     settings, stop = replaying.Replay(**how, options=decoding), interrupted()
     while True:
         for stream, found in replaying.replay(session, settings, stop):
@@ -78,7 +77,5 @@ def replay(session: str, loop: bool, changes: bool, form: str, decoding: dict[st
 @overwrite_option
 def export(session: Path, output: Path, overwrite: bool) -> None:
     """Write each stream of a session as a WAV or CSV file, with its labels as a TextGrid."""
-    from stream_sba.formats import takes
-
     for written in takes.export(session, output, overwrite=overwrite):
         click.echo(written)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -20,14 +20,15 @@ from stream_sba.cli.running import interrupted, print_events
 from stream_sba.errors import naming, require
 from stream_sba.formats.transcripts import FORMATS
 from stream_sba.live.feed import Feed, check_speed, paced, pour
-
-if TYPE_CHECKING:
-    from stream_sba.recording import Input
+from stream_sba.recording import Input
+lazy from stream_sba.cli.meter import show_labels
+lazy from stream_sba.live import pipe
+lazy from stream_sba.live.microphone import input_devices
+lazy from stream_sba.recognition.recognizer import recognizer_for, warm_up
+lazy from stream_sba.wire.link import choose_model, server_status
 
 
 def _list_devices(context: click.Context, _: object, wanted: bool) -> None:
-    from stream_sba.live.microphone import input_devices
-
     if wanted:
         devices = input_devices()
         require(devices, "no microphone found: plug one in, and allow this program to use it")
@@ -50,10 +51,8 @@ def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sender(
-    name: str, source: "Input", signal: str, frames: str, model: str | None, no_model: bool, **options: Any
-) -> "sba.Sender":
-    from stream_sba.wire.link import choose_model, server_status
-
+    name: str, source: Input, signal: str, frames: str, model: str | None, no_model: bool, **options: Any
+) -> sba.Sender:
     chosen = None if no_model else choose_model(server_status(frames)["models"], model, signal, source)
     options |= {"signal": signal}
     channels, model = source.names or source.channels, chosen["name"] if chosen else None
@@ -82,8 +81,6 @@ def send(
     **server: Any,
 ) -> None:
     """Stream a recording to a server, and print its final labels. The FILE '-' is standard input."""
-    from stream_sba.live import pipe
-
     live = file == "-"
     check_speed(speed := float(not live) if speed is None else speed)
     if live:
@@ -126,9 +123,6 @@ def listen(model: str, device: str | None, channels: int | None, decoding: dict[
 
     In a pipe, it prints final events as JSON Lines.
     """
-    from stream_sba.cli.meter import show_labels
-    from stream_sba.recognition.recognizer import recognizer_for, warm_up
-
     microphone = sba.Microphone(device, channels)
     click.echo("Loading the model. The first run compiles the kernels, which takes some seconds.", err=True)
     loaded = sba.load(model)

@@ -28,7 +28,7 @@ class Tally:
     seconds: float = 0.0
     wrong_seconds: float = 0.0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     def rates(self) -> dict[str, float]:

@@ -43,7 +43,7 @@ class Contexts:
         return bool(np.isin(self.ahead, (0, 1)).all() and (self.ahead <= can_look_ahead(topology)).all())
 
     @classmethod
-    def tied(cls, counts: Array, sums: Array, ahead: Array, variants: int) -> "Contexts":
+    def tied(cls, counts: Array, sums: Array, ahead: Array, variants: int) -> Contexts:
         """Share `variants` among the states, where they explain the most variance.
 
         `counts` (states, classes) and `sums` (states, classes, features) are of the frames beside each neighbour.

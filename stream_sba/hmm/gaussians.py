@@ -28,7 +28,7 @@ class Gaussians:
         require((spreads > 0).all(), "impossible mixtures")
 
     @classmethod
-    def of(cls, first: Array, weights: Array, means: Array, covariances: Array) -> "Gaussians":
+    def of(cls, first: Array, weights: Array, means: Array, covariances: Array) -> Gaussians:
         diagonal = np.diagonal(covariances, axis1=1, axis2=2).copy()
         return cls(first, weights, means, covariances if np.tril(covariances, -1).any() else diagonal)
 

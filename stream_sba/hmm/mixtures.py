@@ -42,7 +42,7 @@ class Mixtures:
         require(self.means.shape == self.variances.shape and (self.variances > 0).all(), "impossible mixtures")
 
     @classmethod
-    def join(cls, parts: Sequence["Mixtures"]) -> "Mixtures":
+    def join(cls, parts: Sequence[Mixtures]) -> Mixtures:
         sizes = np.concatenate([np.diff(part.first) for part in parts])
         return cls(
             np.cumsum([0, *sizes]).astype(np.int32),

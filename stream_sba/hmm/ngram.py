@@ -30,7 +30,7 @@ class NGram:
         require(((self.probabilities > 0) & (self.probabilities <= 1)).all(), "a malformed n-gram")
 
     @classmethod
-    def fit(cls, sequences: Iterable[Sequence[int]], labels: int) -> "NGram":
+    def fit(cls, sequences: Iterable[Sequence[int]], labels: int) -> NGram:
         """Interpolate each history with the next shorter one, by Kneser and Ney's rule with three discounts."""
         followers: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
         for sequence in sequences:

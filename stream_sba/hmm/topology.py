@@ -78,7 +78,7 @@ class Topology:
             require(((part >= 0) & (part <= 1)).all(), "transitions that are not probabilities")
 
     @classmethod
-    def of(cls, chains: Sequence[Chain]) -> "Topology":
+    def of(cls, chains: Sequence[Chain]) -> Topology:
         sizes = [len(chain.start) for chain in chains]
         return cls(
             np.cumsum([0, *sizes]).astype(np.int32),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from hmmlearn.hmm import GMMHMM, GaussianHMM
 
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.features.motion import LARGEST, Motion
@@ -75,8 +76,6 @@ def to_hmmlearn(model: Model) -> dict[str, Any]:
 
     hmmlearn has no notion of leaving an HMM, so those of timed labels stay in their last state, and may end in any.
     """
-    from hmmlearn.hmm import GMMHMM, GaussianHMM
-
     found = model.observations.mixtures if isinstance(model.observations, OnScores) else model.observations
     if not isinstance(found, Mixtures | Gaussians):
         raise SbaError("this model has no Gaussians: train with the method 'hmm', 'paper' or 'boosted-hmm'")

@@ -57,7 +57,7 @@ class Fused:
         return 2 * (int(len(data) // (form[0] * form[1]) / self._hop) + 2)
 
     @staticmethod
-    def push_all(pushes: Sequence[tuple["Fused", bytes, tuple[int, int]]]) -> list[Found]:
+    def push_all(pushes: Sequence[tuple[Fused, bytes, tuple[int, int]]]) -> list[Found]:
         """`push` for several streams of one model."""
         first = pushes[0][0]
         jobs = np.array([(fused.address, len(data), *form, 0, 0) for fused, data, form in pushes])

@@ -125,7 +125,7 @@ class Recognizer:
         return events
 
     @staticmethod
-    def push_all(pushes: Sequence[tuple["Recognizer", bytes]], threads: int = 1) -> list[list[Event]]:
+    def push_all(pushes: Sequence[tuple[Recognizer, bytes]], threads: int = 1) -> list[list[Event]]:
         """`push` for several streams at once. Those of one boosted model share a kernel call, or one a thread."""
         if len(pushes) <= 1:
             return [stream.push(data) for stream, data in pushes]
