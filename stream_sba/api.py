@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_sba.cluster import executor_for
 from stream_sba.errors import SbaError, naming, require
 from stream_sba.evaluation import cross_validation
 from stream_sba.evaluation import evaluate as evaluation
@@ -18,13 +20,15 @@ from stream_sba.evaluation.diagnostics import before_boosting, diagnose
 from stream_sba.evaluation.folding import fold
 from stream_sba.evaluation.inspection import inspect
 from stream_sba.events import Event
+from stream_sba.executors import reachable
 from stream_sba.formats.atomic import write_atomically
-from stream_sba.formats.manifest import read_manifest
+from stream_sba.formats.checkpoint import Checkpoint
+from stream_sba.formats.manifest import manifest_readers, read_corpus, read_manifest
 from stream_sba.hmm.gaussians import Gaussians
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.label_sets import renamed
 from stream_sba.model import Model
-from stream_sba.progress import Progress, progress_bars, quietly
+from stream_sba.progress import Progress, all_steps, progress_bars, quietly
 from stream_sba.recognition import alignment
 from stream_sba.recording import SIGNALS, Input, Recording, Segment, Signal, as_rows, guess_signal
 from stream_sba.training import train as training
@@ -49,6 +53,9 @@ def train(
     gaussians: int | None = Training.gaussians,
     background: bool | None = Training.background,
     progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    memory: float | None = None,
+    cluster: str | None = None,
 ) -> Model:
     """Train a model on a manifest, or on arrays with their `labels` and `rate`.
 
@@ -59,16 +66,27 @@ def train(
     signal: "audio", "points" or "channels", where the data does not show it.
     background: whether the time between timed labels is a class with a null label. By default, if it is distinct.
     progress: whether to draw bars on standard error. By default, if that is a terminal.
+    checkpoint: a folder to keep progress in, and to go on from. It is removed at the end.
+    memory: the GB of recordings and binned features, past which training works from disk.
+    cluster: the address of a Dask scheduler.
     """
     settings = Training(method, seed, max_trees, gaussians, background)
     require(signal in (None, *SIGNALS), f"the signal must be one of {', '.join(SIGNALS)}, not {signal!r}")
-    with _progress(progress) as report:
+    with executor_for(cluster, memory) as executor, _progress(progress) as report:
+
+        def trained(loaded: Sequence[Recording]) -> Model:
+            saved = None if checkpoint is None else Checkpoint(Path(checkpoint), settings, loaded)
+            model = training.train(loaded, settings, report, executor, saved.steps if saved else all_steps)
+            if saved:
+                saved.remove()
+            return model
+
         if isinstance(recordings, str | os.PathLike):
             unused = all(option is None for option in (labels, rate, channels, units, groups))
             require(unused, "a manifest gives its own labels, rate, channels, units and groups")
-            loaded = list(read_manifest(recordings, signal, report))
+            loaded = read_corpus(reachable(recordings, executor), signal, executor, report)
             with naming(recordings):
-                return training.train(loaded, settings, report)
+                return trained(loaded)
         if labels is None or rate is None:
             raise SbaError("training on arrays needs their labels and their rate")
         for name, given in ("labels", labels), ("groups", labels if groups is None else groups):
@@ -84,7 +102,7 @@ def train(
             loaded.append(
                 Recording(name, rows, source, kind, whole, segments, None if groups is None else str(groups[i]))
             )
-        return training.train(loaded, settings, report)
+        return trained(loaded)
 
 
 def _labelled(label: str | int | Iterable[tuple[float, float, str]]) -> tuple[str | None, tuple[Segment, ...] | None]:
@@ -120,17 +138,22 @@ def evaluate(
     reject: bool = True,
     report: str | os.PathLike[str] | None = None,
     title: str = "A model",
+    cluster: str | None = None,
 ) -> dict[str, float]:
     """Error rates on a manifest's recordings, as `stream-sba evaluate --json` prints them.
 
     report: an HTML page to write, with the errors in detail. It calls the model `title`.
     """
-    recordings = read_manifest(manifest, "audio" if model.signal == "audio" else None)
-    if report is None:
-        return evaluation.evaluate(model, recordings, lag=lag, window=window, reject=reject)
-    _check_report(report)
-    loaded = list(recordings)
-    outcomes = [evaluation.judge(model, recording, lag=lag, window=window, reject=reject) for recording in loaded]
+    if report is not None:
+        _check_report(report)
+    signal: Signal | None = "audio" if model.signal == "audio" else None
+    with executor_for(cluster) as executor:
+        readers = manifest_readers(manifest := reachable(manifest, executor), signal)
+        found = executor.map(partial(evaluation.judge_all, model, lag=lag, window=window, reject=reject), readers)
+        if report is None:
+            return evaluation.summarize([outcome.tally for part in found for outcome in part])
+        outcomes = [outcome for part in found for outcome in part]
+    loaded = list(read_manifest(manifest, signal))
     _write_report(report, f"{title} on {Path(manifest).name}", Path(manifest), outcomes, model, loaded)
     return evaluation.summarize([outcome.tally for outcome in outcomes])
 
@@ -145,24 +168,27 @@ def cross_validate(
     report: str | os.PathLike[str] | None = None,
     signal: Signal | None = None,
     progress: bool | None = None,
+    cluster: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """As `evaluate`, with each `group` tested by a model that was trained without it. `groups` has each one's rates.
 
     With more groups than `folds`, several are left out at once. The other options are those of `train`.
     """
-    settings, outcomes = Training(**options), []
+    settings, outcomes = Training(**options), list[evaluation.Outcome]()
     if report is not None:
         _check_report(report)
-    with _progress(progress) as bars:
-        recordings = list(read_manifest(manifest, signal, bars))
+    with executor_for(cluster) as executor, _progress(progress) as bars:
+        recordings = read_corpus(manifest := reachable(manifest, executor), signal, executor, bars)
         with naming(manifest):
-            for model, held_out in cross_validation.trained_folds(recordings, settings, folds, bars):
-                outcomes += [evaluation.judge(model, r, lag=lag, window=window, reject=reject) for r in held_out]
+            for model, held_out in cross_validation.trained_folds(recordings, settings, folds, bars, executor):
+                outcomes += executor.map(
+                    partial(evaluation.judge, model, lag=lag, window=window, reject=reject), held_out
+                )
     if report is not None:
         remark = "Each was tested by a model trained without its group. Features and diagnostics are the last fold's."
         title = f"Cross-validation of {Path(manifest).name}"
-        _write_report(report, title, Path(manifest), outcomes, model, held_out, remark)
+        _write_report(report, title, Path(manifest), outcomes, model, [r.loaded() for r in held_out], remark)
     scored = sorted({str(outcome.group) for outcome in outcomes if outcome.tally.segments})
     groups = {name: evaluation.summarize([o.tally for o in outcomes if o.group == name]) for name in scored}
     return {**evaluation.summarize([outcome.tally for outcome in outcomes]), "groups": groups}

@@ -1,13 +1,15 @@
 """How kernels are compiled, and how they are spread over cores."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -18,8 +20,29 @@ CACHE_LINE = 64
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function of plain arrays. Sums may be reordered to vectorize, but NaN stays NaN."""
-    options = {"contract", "reassoc", "nsz"}
-    return cast(Function, numba.njit(nogil=True, cache=True, fastmath=options, error_model="numpy")(function))
+    fast = {"contract", "reassoc", "nsz"}
+    compiler = partial(numba.njit, nogil=True, fastmath=fast, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        return cast(Function, compiler(cache=True)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        return cast(Function, compiler()(function))
+
+
+class _Notice(event.Listener):
+    """numba tells of compiling only when its cache has missed."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("stream_sba."):
+            self.given = True
+            logging.getLogger(__name__).warning("Compiling kernels, which takes some seconds. Later runs reuse them.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 @cache

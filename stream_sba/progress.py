@@ -1,11 +1,18 @@
-"""How long jobs say where they are."""
+"""How long jobs say where they are, and go on from there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 lazy from rich import console, progress
 
 Progress = Callable[[str, int, int], None]  # the stage's name, steps done, and steps at the most
+# Gives the steps of a loop that are still to do. It may save its arrays between steps, and restore them in place.
+Steps = Callable[[Sequence[Any], int], Iterable[int]]
+
+
+def all_steps(state: Sequence[Any], total: int) -> Iterable[int]:
+    return range(total)
 
 
 def quietly(stage: str, done: int, total: int) -> None:

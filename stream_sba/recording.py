@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -20,6 +21,7 @@ MAX_CHANNELS = 4096
 MAX_RATE = 384_000
 MIN_AUDIO_RATE = 4000
 RATE_TOLERANCE = 0.01  # passes 119.88 Hz for 120, and rates that come from rounded time stamps
+BLOCK_VALUES = 2**20  # that are read from a file at a time
 _LATE_LABELS = 0.5  # seconds that labels may run past the end of their recording
 
 
@@ -110,6 +112,7 @@ class Recording:
     offset: float = 0.0  # seconds of the file that come before `rows`
     gaps: tuple[tuple[int, int], ...] = ()  # where a live stream lost rows, which are NaN here: the first, and a count
     sequence: tuple[str, ...] | None = None  # timed labels whose times are not known
+    origin: tuple[Callable[[], list[Recording]], int, int] | None = None  # of an outline: a reader, a place, a checksum
 
     def __post_init__(self) -> None:
         last, end = max((segment.end for segment in self.segments or ()), default=0), self.offset + self.seconds
@@ -121,6 +124,22 @@ class Recording:
     @property
     def seconds(self) -> float:
         return len(self.rows) / self.input.rate
+
+    @property
+    def checksum(self) -> int:
+        return self.origin[2] if self.origin else zlib.crc32(np.ascontiguousarray(self.rows).data)
+
+    def outline(self, reader: Callable[[], list[Recording]], place: int) -> Recording:
+        """With rows of no width, which take no memory. `reader()[place]` must give the recording again."""
+        return replace(self, rows=np.empty((len(self.rows), 0), np.float32), origin=(reader, place, self.checksum))
+
+    def loaded(self) -> Recording:
+        """With its rows, if it is an outline."""
+        if not self.origin:
+            return self
+        found = self.origin[0]()[self.origin[1] :]
+        require(found and found[0].checksum == self.checksum, f"{self.name} changed while it was in use")
+        return replace(self, rows=found[0].rows, origin=None)
 
     def chunks(self) -> Iterator[Chunk]:
         """As a live stream would bring it."""
@@ -137,6 +156,32 @@ class Recording:
             return (Segment(0, self.seconds, self.label),)
         shifted = (Segment(max(0, a - self.offset), b - self.offset, label) for a, b, label in self.segments or ())
         return tuple(segment for segment in shifted if segment.end > segment.start)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A recording whose `chunks` are read as they are needed, once."""
+
+    name: str
+    input: Input
+    signal: Signal
+    chunks: Iterable[Chunk]
+    label: str | None = None
+
+    @classmethod
+    def of(cls, recording: Recording) -> Opened:
+        return cls(recording.name, recording.input, recording.signal, recording.chunks(), recording.label)
+
+    def whole(self) -> Recording:
+        parts, gaps, count = [], [], 0
+        for missing, rows in self.chunks:
+            if missing:
+                gaps.append((count, missing))
+                parts.append(np.full((missing, self.input.channels), np.nan, np.float32))
+            parts.append(rows)
+            count += missing + len(rows)
+        rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return Recording(self.name, rows, self.input, self.signal, self.label, gaps=tuple(gaps))
 
 
 def guess_signal(shape: tuple[int, ...], rate: float, names: Sequence[str] | None = None) -> Signal:

@@ -16,7 +16,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parents[1] / "models" / "english.sba")
     arguments = parser.parse_args()
-    model = sba.train(arguments.data / "english" / "train.csv", progress=True)
+    model = sba.train(
+        arguments.data / "english" / "train.csv", progress=True, checkpoint=f"{arguments.output}.checkpoint"
+    )
     model.save(arguments.output)
     size = arguments.output.stat().st_size
     print(f"{model}, {size / 1e6:.2f} MB, {model.training}, {model.decoding}")

@@ -17,14 +17,15 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from processes import cost
 from scipy.signal import correlate, resample_poly
 from virtual_microphone import RATE, virtual_microphone
 
 import stream_sba as sba
-from stream_sba.evaluation.errors import tally_decoding
 from stream_sba.features.spectrum import HIGHEST_HZ, filterbank
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.recording import Recording
+from stream_sba.tallies import tally_decoding
 from stream_sba.wire.connection import block
 from stream_sba.wire.subscriber import Topics
 
@@ -115,18 +116,6 @@ def delay(data: Path, scratch: Path) -> None:
     print(f"{high:.1f} ms (95th percentile) and {highest:.1f} ms (99th).")
 
 
-def measured(*arguments: object) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
-    began = time.perf_counter()
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    peak = 0.0
-    while process.poll() is None:
-        peak = max(peak, resident(process))
-        time.sleep(0.01)
-    assert process.returncode == 0
-    return time.perf_counter() - began, peak
-
-
 def resident(process: subprocess.Popen) -> float:
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
@@ -156,9 +145,9 @@ def sessions(data: Path, scratch: Path) -> None:
                 stream(endpoints(scratch)[1], recording, Path(model).stem, 60 * minutes, rows)
                 time.sleep(1)
                 recording_memory = resident(recorder)
-            replaying, memory = measured("replay", session, "--speed", 0, *endpoints(scratch)[:2])
+            replaying, memory = cost("replay", session, "--speed", 0, *endpoints(scratch)[:2])
             np.save(plain, sba.read_recording(session).rows)
-            direct = measured("recognize", model, plain, "--rate", recording.input.rate)[0]
+            direct = cost("recognize", model, plain, "--rate", recording.input.rate)[0]
             sizes = (f"{size:.0f} MB" for size in (session.stat().st_size / 1e6, recording_memory, memory))
             times = f"{replaying:.1f} s | {direct:.1f} s | {replaying / direct:.2f}"
             print(f"| {name} | {minutes} | {' | '.join(sizes)} | {times} |", flush=True)

@@ -18,10 +18,10 @@ from hmmlearn.hmm import GMMHMM
 from threadpoolctl import threadpool_limits
 
 import stream_sba as sba
-from stream_sba.evaluation.errors import Tally, tally_decoding
 from stream_sba.evaluation.folding import fold
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.recording import Recording
+from stream_sba.tallies import Tally, tally_decoding
 
 RATE, FRAME_RATE = 16_000, 120
 COMMAND = [sys.executable, "-m", "stream_sba"]

@@ -22,15 +22,16 @@ import numpy as np
 from scipy.special import log_softmax
 
 from stream_sba.boosting.binning import BINS, bin_edges, bin_rows
-from stream_sba.boosting.joint import Booster, Frames
+from stream_sba.boosting.joint import Booster
+from stream_sba.boosting.shard import Shard
 from stream_sba.features.audio import Audio
 from stream_sba.formats.manifest import read_manifest
 from stream_sba.hmm.mixtures import Mixtures
 from stream_sba.hmm.recursions import class_log_likelihoods
 from stream_sba.hmm.topology import Topology
 from stream_sba.progress import quietly
-from stream_sba.training.boost import Aligned, draw
-from stream_sba.training.examples import classes_of, make_example
+from stream_sba.training.drawing import draw
+from stream_sba.training.examples import Aligned, classes_of, make_example
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import Pools
 
@@ -168,8 +169,8 @@ def catboost(task: Task, rows: np.ndarray, seconds: float, setting: tuple) -> Cu
 
 def ours(task: Task, rows: np.ndarray, seconds: float, _: tuple) -> Curve:
     for most in (1, 2000):  # the first pass loads the kernels
-        frames = Frames(task.bins.T.copy(), task.states)
-        watch, booster = Stopwatch(seconds), Booster(frames, task.topology.states, most, np.random.default_rng(0))
+        shards = [Shard(task.bins.T.copy(), task.states, task.topology.states)]
+        watch, booster = Stopwatch(seconds), Booster(shards, task.bins.shape[1], most, np.random.default_rng(0))
         while booster.trees < most and not (booster.add_tree(), watch.over())[1]:
             pass
     edges = np.tile(np.arange(BINS - 1, dtype=np.float32) + 0.5, (rows.shape[1], 1))

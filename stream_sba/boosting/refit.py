@@ -30,10 +30,8 @@ _LEVELS = 3.0  # steps in a typical leaf value
 class Refit:
     """`parents` names the state that each score starts from. `heads` bounds the runs of scores that compete."""
 
-    def __init__(
-        self, ensemble: Ensemble, parents: Array, heads: Sequence[int], counts: Array, rng: np.random.Generator
-    ) -> None:
-        self._ensemble, self._rng, self._heads = ensemble, rng, np.array(heads)
+    def __init__(self, ensemble: Ensemble, parents: Array, heads: Sequence[int], counts: Array) -> None:
+        self._ensemble, self._heads = ensemble, np.array(heads)
         self._questions = ensemble.features.T.copy(), ensemble.thresholds.T.copy()
         leaves = ensemble.leaves.reshape(-1, ensemble.states).astype(np.float32) * np.float32(ensemble.step)
         leaves -= leaves.mean(axis=1, keepdims=True)
@@ -44,14 +42,15 @@ class Refit:
         self._priors = np.concatenate([np.log(c / c.sum()) for c in np.split(counts + 1, heads[1:-1])]).astype("f4")
         self._readout = np.zeros((RANK + 1, len(parents)), np.float32)
         self._readout[: directions.shape[1]] = directions.T[:, parents]
-        self._moments, self._steps = np.zeros((2, *self._readout.shape), np.float32), 0
+        self._moments, self._steps = np.zeros((2, *self._readout.shape), np.float32), np.zeros((), int)
+        self.state = self._table, self._squares, self._readout, self._moments, self._steps  # all that changes
 
-    def learn(self, columns: Array, start: int, targets: Array, pace: float) -> float:
+    def learn(self, columns: Array, start: int, targets: Array, pace: float, rng: np.random.Generator) -> float:
         """One step on frames from `start` of `columns` (features, all), with `targets` (n, heads). Returns the loss."""
         self._steps += 1
         trees, n = len(self._table), len(targets)
         leaves = np.empty((trees, n), np.uint8)
-        chosen = np.sort(self._rng.permutation(trees)[: math.ceil(_KEPT * trees)])
+        chosen = np.sort(rng.permutation(trees)[: math.ceil(_KEPT * trees)])
         parts, gain = np.array_split(chosen, _PARTS), np.float32(trees / len(chosen))
         codes = np.ones((n, RANK + 1), np.float32)
         codes[:, :RANK] = gain * sum(
@@ -61,12 +60,12 @@ class Refit:
         loss = _errors(errors, self._heads, targets)
         blame = np.matmul(errors, self._readout[:RANK].T, out=aligned((n, RANK), np.float32))
         blame -= blame.mean(axis=0)  # what all frames share is the bias's to mend, not a thousand trees' at once
-        memory = max(0.01, 1 / (self._steps * _KEPT + 1))
+        memory = max(0.01, 1 / (int(self._steps) * _KEPT + 1))
         update = partial(_update, self._table, self._squares, leaves, blame, pace * _LEAF_RATE, memory)
         on_all_cores(update, parts)
         gradient, (mean, square) = codes.T @ errors, self._moments
         mean += 0.1 * (gradient - mean)
-        square += max(0.01, 1 / self._steps) * (gradient * gradient - square)
+        square += max(0.01, 1 / int(self._steps)) * (gradient * gradient - square)
         self._readout -= pace * _READOUT_RATE * mean / (np.sqrt(square) + 1e-6)
         return loss / n
 

@@ -13,38 +13,22 @@ _DIRECTIONS = np.array([0] + [1] * (SKETCH - 1), np.float32)
 _WORTH_A_THREAD = 100_000  # rows times columns
 
 
-def grow_tree(
-    bins: Array, rows: Array, sketch: Array, candidates: Array, depth: int, damping: float
-) -> tuple[Array, Array]:
-    """The feature and the bin (depth,) that each level splits above.
-
-    `bins` is (features, n). The search sees the `candidates` among the features and the `rows` among the n, with
-    one row of `sketch` (rows, SKETCH) for each.
-    """
-    parts = np.array_split(np.arange(len(candidates)), CORES if len(rows) * len(candidates) > _WORTH_A_THREAD else 1)
-    columns = np.empty((len(candidates), len(rows)), np.uint8)
+def grow_tree(columns: Array, sketch: Array, depth: int, damping: float) -> tuple[Array, Array]:
+    """The column and the bin (depth,) that each level splits above, for `columns` (k, n) and a `sketch` (n, SKETCH)."""
+    parts = np.array_split(np.arange(len(columns)), CORES if columns.size > _WORTH_A_THREAD else 1)
     histograms = [aligned((2 ** (depth - 1), BINS, SKETCH), np.float32) for _ in parts]
-    gains = np.zeros((len(candidates), BINS - 1), np.float32)
-    leaf = np.zeros(len(rows), np.uint8)
+    gains = np.zeros((len(columns), BINS - 1), np.float32)
+    leaf = np.zeros(len(sketch), np.uint8)
 
     def search(level: int, part: int) -> None:
-        for c in parts[part] if level == 0 else ():
-            _gather(bins[candidates[c]], rows, columns[c])
         _search(columns, parts[part], leaf, sketch, _DIRECTIONS, damping, histograms[part][: 2**level], gains)
 
-    features, splits = np.empty(depth, np.uint16), np.empty(depth, np.uint8)
+    chosen, splits = np.empty(depth, int), np.empty(depth, np.uint8)
     for level in range(depth):
         on_all_cores(partial(search, level), range(len(parts)))
-        best, splits[level] = divmod(int(gains.argmax()), BINS - 1)
-        features[level] = candidates[best]
-        leaf += leaf + (columns[best] > splits[level])
-    return features, splits
-
-
-@kernel
-def _gather(column: Array, rows: Array, out: Array) -> None:
-    for i in range(len(rows)):
-        out[i] = column[rows[i]]
+        chosen[level], splits[level] = divmod(int(gains.argmax()), BINS - 1)
+        leaf += leaf + (columns[chosen[level]] > splits[level])
+    return chosen, splits
 
 
 @kernel

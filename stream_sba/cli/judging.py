@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import stream_sba as sba
-from stream_sba.cli.options import judging_options, training_options
+from stream_sba.cli.options import cluster_option, judging_options, training_options
 from stream_sba.errors import listing, require
 from stream_sba.formats.transcripts import printable
 lazy from stream_sba.formats.model_file import locate
@@ -27,6 +27,7 @@ def size_in_words(notes: dict[str, Any]) -> str:
 @click.option("--cross-validate", is_flag=True, help="Give no MODEL: train without each group in turn, and test on it.")
 @click.option("--folds", type=int, metavar="N", help="Train at most this many times; 10 by default.")
 @training_options
+@cluster_option
 def evaluate(
     paths: tuple[str, ...],
     as_json: bool,
@@ -35,11 +36,13 @@ def evaluate(
     cross_validate: bool,
     folds: int | None,
     training: dict[str, Any],
+    cluster: str | None,
 ) -> None:
     """Measure a model's errors on the recordings that a manifest lists."""
     require(len(paths) == 2 - cross_validate, "give a MODEL and a MANIFEST, or with --cross-validate only a MANIFEST")
     training |= {} if folds is None else {"folds": folds}
     require(cross_validate or not training, "--folds and the options of training need --cross-validate")
+    decoding |= {"cluster": cluster}
     result: dict[str, Any]
     if cross_validate:
         result = sba.cross_validate(paths[0], report=report, **decoding, **training)

@@ -1,10 +1,10 @@
-"""Commands that work on files: train, recognize."""
+"""Commands that work on files: train, recognize, align, weights."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +12,37 @@ import click
 
 import stream_sba as sba
 from stream_sba.cli.judging import size_in_words
-from stream_sba.cli.options import decoding_options, input_options, label_set_option, training_options
+from stream_sba.cli.options import cluster_option, decoding_options, input_options, label_set_option, training_options
 from stream_sba.cli.running import interrupted
 from stream_sba.errors import SbaError, naming, require
-from stream_sba.events import Event
-from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING, WHOLE
+from stream_sba.formats.transcripts import FORMATS, HEADERS, ONE_RECORDING
 from stream_sba.label_sets import LABEL_SETS, members
+lazy from stream_sba.cluster import executor_for
 lazy from stream_sba.formats.model_file import is_model_file
-lazy from stream_sba.formats.recordings import read_recording, read_recordings
 lazy from stream_sba.live import pipe
 lazy from stream_sba.live.feed import pour
 lazy from stream_sba.recognition import recognizer
 lazy from stream_sba.recognition.recognizer import recognizer_for, warm_up
-
-Found = Iterator[tuple[str, list[Event]]]  # a name, and some final events
+lazy from stream_sba.transcribing import Transcriber
 
 
 @click.command()
 @click.argument("manifest")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @training_options
-def train(manifest: str, output: str, training: dict[str, Any]) -> None:
-    """Train a model on the recordings that a CSV manifest lists, or that a folder holds."""
+@click.option("--memory", type=float, metavar="GB", help="Past this, work from disk. Half the machine's by default.")
+@cluster_option
+def train(manifest: str, output: str, training: dict[str, Any], **where: Any) -> None:
+    """Train a model on the recordings that a CSV manifest lists, or that a folder holds.
+
+    After an interruption, the same command goes on from MODEL.checkpoint.
+    """
     target = Path(output)
     with naming(output):  # now, not after the training
         require(os.access(target.parent, os.W_OK), "its folder does not exist or cannot be written to")
         free = not target.exists() or target.stat().st_size == 0 or target.suffix == ".sba" or is_model_file(target)
         require(free and not target.is_dir(), "it exists and is not a model, so it is left as it is")
-    model = sba.train(manifest, progress=True, **training)
+    model = sba.train(manifest, progress=True, checkpoint=f"{target}.checkpoint", **training, **where)
     model.save(target)
     notes = model.training
     click.echo(
@@ -59,23 +62,27 @@ def train(manifest: str, output: str, training: dict[str, Any]) -> None:
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), default="jsonl", help="How events are written.")
 @input_options
 @decoding_options
-def recognize(model: str, files: tuple[str, ...], form: str, given: dict[str, Any], decoding: dict[str, Any]) -> None:
+@cluster_option
+def recognize(
+    model: str, files: tuple[str, ...], form: str, given: dict[str, Any], decoding: dict[str, Any], cluster: str | None
+) -> None:
     """Print the labels of recordings. MODEL is a file, or 'english'. The FILE '-' is standard input."""
     require(len(files) == 1 or form not in ONE_RECORDING, f"the {form} format holds one recording, so give one file")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the threads to finish their files
     loaded = sba.load(model)
     given = given | {"signal": "audio" if loaded.signal == "audio" else None}
     decoding["label_set"] = _label_set(form, decoding.get("label_set"))
-    header, failures = HEADERS.get(form, ""), list[SbaError]()
-    for file in files:
-        with _noting(failures):
-            if file == "-":
-                found = _piped(loaded, form, given, decoding)
-            else:
-                found = _stored(loaded, file, form, given, decoding, failures)
-            for name, events in found:
-                click.echo(header + FORMATS[form](name, events), nl=False)
-                header = ""
-    if failures:
+    transcriber, header, failed = Transcriber(loaded, form, given, decoding), HEADERS.get(form, ""), False
+    with executor_for(cluster) as executor:
+        for piped, names in groupby(files, "-".__eq__):
+            for piece in _piped(transcriber) if piped else transcriber.all(list(names), executor):
+                if isinstance(piece, SbaError):
+                    click.ClickException(str(piece)).show()
+                    failed = True
+                elif piece:
+                    click.echo(header + piece, nl=False)
+                    header = ""
+    if failed:
         raise click.exceptions.Exit(1)
 
 
@@ -121,32 +128,14 @@ def _label_set(form: str, chosen: str | None) -> str | None:
     return implied
 
 
-@contextmanager
-def _noting(failures: list[SbaError]) -> Iterator[None]:
-    """One bad file, or stream of a session, does not stop the others."""
+def _piped(job: Transcriber) -> Iterator[str | SbaError]:
+    warm_up(job.model)
     try:
-        yield
+        feed = pipe.read_pipe(**job.given)
+        with naming(pipe.NAME):
+            target = recognizer_for(job.model, feed.input, **job.decoding)
+        yield from job.text(
+            "-", ([e for e in events if e.final] for events in pour(feed.chunks, target, interrupted()))
+        )
     except SbaError as error:
-        click.ClickException(str(error)).show()
-        failures.append(error)
-
-
-def _stored(
-    model: sba.Model, file: str, form: str, given: dict[str, Any], decoding: dict[str, Any], failures: list[SbaError]
-) -> Found:
-    for recording in [read_recording(file, **given)] if form in ONE_RECORDING else read_recordings(file, **given):
-        with _noting(failures), naming(recording.name):
-            events = recognizer.recognize(model, recording, **decoding)
-            require(events or "window" not in decoding, f"it lasts {recording.seconds:g} s, less than one window")
-            yield recording.name, events
-
-
-def _piped(model: sba.Model, form: str, given: dict[str, Any], decoding: dict[str, Any]) -> Found:
-    warm_up(model)
-    feed = pipe.read_pipe(**given)
-    with naming(pipe.NAME):
-        recognizer = recognizer_for(model, feed.input, **decoding)
-    batches = ([event for event in events if event.final] for events in pour(feed.chunks, recognizer, interrupted()))
-    if form in WHOLE:
-        batches = (events for events in [list(chain.from_iterable(batches))])
-    return (("-", events) for events in batches if events)
+        yield error

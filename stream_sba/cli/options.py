@@ -57,6 +57,7 @@ key_option = _together(
     click.option("--key", metavar="FILE", envvar="STREAM_SBA_KEY", help="This client's, for a server that has keys."),
     _secured,
 )
+cluster_option = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers share the job.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what exists under the same name.")
 units_option = _together(
     click.option(

@@ -71,7 +71,7 @@ def demo() -> None:
         click.secho(f"\n{text}", bold=True)
 
     logging.getLogger("stream_sba").setLevel(logging.WARNING)
-    click.echo("Getting ready. The first run compiles the kernels, which takes about half a minute.", err=True)
+    click.echo("Getting ready.", err=True)
     gait = scenes.train_gait_model()
     with scenes.serving({"english": sba.load("english"), "gait": gait}) as server:
         click.echo(f"A server takes frames at {server.frames} and publishes labels at {server.labels}.")

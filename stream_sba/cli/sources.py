@@ -1,7 +1,7 @@
 """Commands that take a source: send, mic, listen."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ from stream_sba.cli.running import interrupted, print_events
 from stream_sba.errors import naming, require
 from stream_sba.formats.transcripts import FORMATS
 from stream_sba.live.feed import Feed, check_speed, paced, pour
-from stream_sba.recording import Input
+from stream_sba.recording import Chunk, Input
 lazy from stream_sba.cli.meter import show_labels
+lazy from stream_sba.formats.recordings import only, open_recordings
 lazy from stream_sba.live import pipe
 lazy from stream_sba.live.microphone import input_devices
 lazy from stream_sba.recognition.recognizer import recognizer_for, warm_up
@@ -48,6 +49,11 @@ def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
     ):
         command = option(command)
     return command
+
+
+def _named(file: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    with naming(file):
+        yield from chunks
 
 
 def _sender(
@@ -86,8 +92,8 @@ def send(
     if live:
         feed = pipe.read_pipe(**given)
     else:
-        recording = sba.read_recording(file, **given)
-        feed = Feed(recording.input, recording.signal, recording.chunks())
+        opened = only(open_recordings(file, **given), file)
+        feed = Feed(opened.input, opened.signal, _named(file, opened.chunks))
     name = ("stdin" if live else Path(file).stem) if stream is None else stream
     with naming(pipe.NAME if live else file):
         sender = _sender(name, feed.input, feed.signal, reconnect=live, **server, **decoding)
@@ -124,7 +130,7 @@ def listen(model: str, device: str | None, channels: int | None, decoding: dict[
     In a pipe, it prints final events as JSON Lines.
     """
     microphone = sba.Microphone(device, channels)
-    click.echo("Loading the model. The first run compiles the kernels, which takes some seconds.", err=True)
+    click.echo("Loading the model.", err=True)
     loaded = sba.load(model)
     require(loaded.signal == "audio", f"{model}: it takes {loaded.signal}, not audio")
     recognizer = recognizer_for(loaded, microphone.input, **decoding)

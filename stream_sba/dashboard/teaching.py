@@ -6,7 +6,8 @@ import numpy as np
 
 from stream_sba.dashboard.lessons import Lesson
 from stream_sba.errors import require
-from stream_sba.formats.manifest import read_manifest
+from stream_sba.executors import LOCAL
+from stream_sba.formats.manifest import read_corpus
 from stream_sba.progress import Progress
 from stream_sba.recognition.recognizer import warm_up
 from stream_sba.recording import Input, Recording
@@ -20,7 +21,7 @@ def teach(lesson: Lesson, frames: str, progress: Progress) -> Message:
     """Train, save the model, give it to the server, and switch the stream to it if that is open."""
     began, labels = time.monotonic(), {entry.get("label") for entry in lesson.entries()}
     require(len(labels) > 1, "record examples of at least two classes first")
-    model = train(list(read_manifest(lesson.manifest, None, progress)), Training(), progress)
+    model = train(read_corpus(lesson.manifest, None, LOCAL, progress), Training(), progress)
     model.save(lesson.model_file)
     progress("Switching the stream", 0, 1)
     ask(frames, {"type": "load", "model": lesson.model, "data": lesson.model_file.read_bytes()})

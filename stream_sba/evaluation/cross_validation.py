@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stream_sba.errors import listing, naming, require
+from stream_sba.executors import LOCAL, Executor
 from stream_sba.model import Model
 from stream_sba.progress import Progress, quietly
 from stream_sba.recording import Recording
@@ -25,13 +26,17 @@ def folds(recordings: Sequence[Recording], most: int = FOLDS) -> Iterator[tuple[
 
 
 def trained_folds(
-    recordings: Sequence[Recording], settings: Training, most: int = FOLDS, progress: Progress = quietly
+    recordings: Sequence[Recording],
+    settings: Training,
+    most: int = FOLDS,
+    progress: Progress = quietly,
+    executor: Executor = LOCAL,
 ) -> Iterator[tuple[Model, list[Recording]]]:
     """Each fold's model, and the recordings that it has not seen."""
     parts = list(folds(recordings, most))
     for done, (training, held_out) in enumerate(parts):
         progress("Folds", done, len(parts))
         with naming(f"without {listing(sorted({str(r.group) for r in held_out}))}"):
-            model = train(training, settings)
+            model = train(training, settings, executor=executor)
         yield model, held_out
     progress("Folds", len(parts), len(parts))

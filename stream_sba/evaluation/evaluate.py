@@ -1,11 +1,16 @@
 """A model against labelled recordings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stream_sba.errors import naming, require
-from stream_sba.evaluation.errors import (
+from stream_sba.evaluation.folding import fold
+from stream_sba.events import Event
+from stream_sba.model import Model, Scorer
+from stream_sba.recognition.recognizer import recognize
+from stream_sba.recording import Recording, Segment
+from stream_sba.tallies import (
     Decision,
     Tally,
     classify_segments,
@@ -13,11 +18,6 @@ from stream_sba.evaluation.errors import (
     tally_decoding,
     tally_segments,
 )
-from stream_sba.evaluation.folding import fold
-from stream_sba.events import Event
-from stream_sba.model import Model, Scorer
-from stream_sba.recognition.recognizer import recognize
-from stream_sba.recording import Recording, Segment
 
 
 class Outcome(NamedTuple):
@@ -44,9 +44,14 @@ def summarize(tallies: Sequence[Tally]) -> dict[str, float]:
     return total.rates() | counts
 
 
+def judge_all(model: Model, reader: Callable[[], list[Recording]], **decoding: Any) -> list[Outcome]:
+    return [judge(model, recording, **decoding) for recording in reader()]
+
+
 def judge(
     model: Model, recording: Recording, *, lag: float | None = None, window: float | None = None, reject: bool = True
 ) -> Outcome:
+    recording = recording.loaded()
     needed = "timed labels, in an 'annotation'" if model.timed else "one label per recording, in a 'label'"
     with naming(recording.name):
         require(

@@ -64,7 +64,7 @@ class Audio:
         states = []
         for recording in recordings[:: max(1, len(recordings) // 200)]:
             stream = AudioStream(audio, recording.input.rate, trust=0)
-            stream.push(recording.rows[: int(10 * recording.input.rate)])
+            stream.push(recording.loaded().rows[: int(10 * recording.input.rate)])
             states.append(np.append(stream.state, stream.tracks[_COLOUR]))
         mean = np.average(states, axis=0, weights=[state[_SOUNDS] + 1e-6 for state in states])
         return replace(audio, level=float(mean[_LEVEL]), colour=mean[len(_SLOTS) :])

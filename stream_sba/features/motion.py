@@ -93,7 +93,7 @@ class Motion:
         takes = []
         for recording in recordings:
             with naming(recording.name):
-                rows = recording.rows[:: 1 + len(recording.rows) * len(recordings) // 200_000]
+                rows = recording.loaded().rows[:: 1 + len(recording.rows) * len(recordings) // 200_000]
                 require(len(rows), "too short")
                 takes.append(visible(rows[:, plain._columns(recording.input)]))
         sizes = sizes_of(takes, [METRES.get(r.input.units or "", 0.0) for r in recordings])

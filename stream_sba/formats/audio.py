@@ -1,12 +1,14 @@
 """Audio files, through libsndfile."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import soundfile
 
 from stream_sba.errors import SbaError, require
-from stream_sba.recording import Input, Recording
+from stream_sba.recording import BLOCK_VALUES, Chunk, Input, Opened
 
 # libsndfile reads as much as there is of a file that was cut off, and says so only in its log.
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -15,20 +17,36 @@ _UNRECOGNIZED = 1  # SF_ERR_UNRECOGNISED_FORMAT
 _UNKNOWN_LENGTH = 0x7F000000  # programs that write to a pipe claim a length near 2 or 4 GB
 
 
-def read_audio(path: Path) -> Recording:
+class _Forward(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Or soundfile would seek after each read, which upsets the MP3 decoder."""
+        return False
+
+
+def open_audio(path: Path) -> Opened:
+    with _sound_file(path) as file:
+        require(file.frames < 2**40 and not _SHORT_OGG.search(file.extra_info), "the audio is cut off")
+        for promised, found in _SHORT_CHUNK.findall(file.extra_info):
+            whole = not int(found) + 1 < int(promised) < _UNKNOWN_LENGTH
+            require(whole, f"the audio is cut off: {found} of its {promised} bytes are there")
+        return Opened(str(path), Input(float(file.samplerate), file.channels), "audio", _chunks(path))
+
+
+def _chunks(path: Path) -> Iterator[Chunk]:
+    with _sound_file(path) as file:
+        count = 0
+        while len(rows := file.read(BLOCK_VALUES // file.channels, "float32", always_2d=True)):
+            count += len(rows)
+            yield Chunk(0, rows)
+        estimated = file.format == "MP3"
+        require(estimated or count == file.frames, f"the audio is cut off after {count} of {file.frames} samples")
+
+
+@contextmanager
+def _sound_file(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
-        with soundfile.SoundFile(path) as file:
-            require(file.frames < 2**40 and not _SHORT_OGG.search(file.extra_info), "the audio is cut off")
-            for promised, found in _SHORT_CHUNK.findall(file.extra_info):
-                whole = not int(found) + 1 < int(promised) < _UNKNOWN_LENGTH
-                require(whole, f"the audio is cut off: {found} of its {promised} bytes are there")
-            rows = file.read(dtype="float32", always_2d=True)
-            estimated = file.format == "MP3"
-            require(
-                estimated or len(rows) == file.frames,
-                f"the audio is cut off after {len(rows)} of {file.frames} samples",
-            )
-            return Recording(str(path), rows, Input(float(file.samplerate), file.channels), "audio")
+        with _Forward(path) as file:
+            yield file
     except soundfile.LibsndfileError as error:
         require(
             error.code != _UNRECOGNIZED, "not audio, and its name does not end in .c3d, .bvh, .trc, .csv or the like"

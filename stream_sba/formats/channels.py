@@ -1,19 +1,20 @@
-"""Plain tables of numbers, one row per frame: CSV and npy."""
+"""Plain tables of numbers, one row per frame: CSV, npy and raw samples."""
 
 import math
 import re
-from array import array
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_sba.errors import SbaError, reading, require
+from stream_sba.formats.spool import Spool
 from stream_sba.formats.table import MISSING, Row, read_rows
-from stream_sba.recording import Input, Recording, as_rows, guess_signal, units_named
+from stream_sba.recording import BLOCK_VALUES, DTYPES, Chunk, Input, Opened, Signal, as_rows, guess_signal, units_named
 
 _TIME = re.compile(r"(?:t|time|time[ _]?stamp|seconds)[ _]*[(\[]?(s|sec|seconds|ms)?[)\]]?", re.IGNORECASE)
 _COUNTER = re.compile(r"|frame[ _]?(?:#|number|index)?|index|unnamed: 0", re.IGNORECASE)
@@ -25,14 +26,31 @@ _MOST_AWAITED = 10_000  # rows of a stream, to find its rate from
 _NO_RATE = "the file does not give its rate: pass --rate, or add a 'rate' column to the manifest"
 
 
-def read_npy(path: Path, rate: float | None, *, audio: bool) -> Recording:
+def open_npy(path: Path, rate: float | None, *, audio: bool) -> Opened:
     with reading("an npy file"):
-        values = np.lib.format.open_memmap(path, mode="r")
+        shape = np.lib.format.open_memmap(path, mode="r").shape
     if rate is None:
         raise SbaError(_NO_RATE)
-    signal = "audio" if audio else guess_signal(values.shape, rate)
-    rows = as_rows(np.asarray(values), audio=signal == "audio")
-    return Recording(str(path), rows, Input(rate, rows.shape[1]), signal)
+    signal = "audio" if audio else guess_signal(shape, rate)
+    require(shape, "expected rows, found one number")
+    return _mapped(path, partial(np.lib.format.open_memmap, path, "r"), Input(rate, math.prod(shape[1:])), signal)
+
+
+def open_raw(path: Path, rate: float | None, channels: int | None, dtype: str | None, signal: Signal | None) -> Opened:
+    if rate is None or dtype not in DTYPES:
+        raise SbaError("raw samples need --rate and --dtype, and --channels if there are several")
+    source = Input(rate, channels or 1)
+    rows, rest = divmod(path.stat().st_size, source.channels * DTYPES[dtype].itemsize)
+    require(not rest, "it ends in the middle of a row")
+    shape, kind = (rows, source.channels), DTYPES[dtype]
+    return _mapped(path, lambda: np.memmap(path, kind, "r", shape=shape), source, signal or guess_signal(shape, rate))
+
+
+def _mapped(path: Path, mapping: Callable[[], NDArray[Any]], source: Input, signal: Signal) -> Opened:
+    """Each block is mapped anew, or the pages that were read would count as the process's memory."""
+    size = BLOCK_VALUES // source.channels
+    blocks = (as_rows(mapping()[at : at + size], audio=signal == "audio") for at in range(0, len(mapping()), size))
+    return Opened(str(path), source, signal, (Chunk(0, rows) for rows in blocks))
 
 
 def unnamed(channels: int) -> list[str]:
@@ -106,20 +124,40 @@ class _Layout(NamedTuple):
     unit: str | None  # of time
 
 
-def read_csv(path: Path, rate: float | None) -> Recording:
-    """An optional header names the channels. A time column gives the rate."""
-    table, numbers = _Table(read_rows(path)), array("d")
-    for row in table:
-        numbers.fromlist(row)
-    values = np.frombuffer(numbers).reshape(-1, table.width)
-    columns, channels, units, clock, unit = table.layout(values)
+def open_csv(path: Path, rate: float | None) -> tuple[Opened, int]:
+    """And its count of frames. An optional header names the channels. A time column gives the rate.
+
+    What the columns are shows only at the end, so the numbers wait in a spool. Only the times stay in memory.
+    """
+    table, spool, count = _Table(read_rows(path)), Spool(), 0
+    seen, rest = np.full((1, table.width), np.nan), iter(table)
+    while len(numbers := np.fromiter(chain.from_iterable(islice(rest, 1 + BLOCK_VALUES // table.width)), float)):
+        spool.add(values := numbers.reshape(-1, table.width))
+        seen, count = np.fmax(seen, np.fmax.reduce(values)), count + len(values)
+    columns, channels, units, clock, unit = table.layout(seen)
+    blocks: Iterator[NDArray[np.float64]] = iter(spool)
     if clock is not None:
-        values = values[~np.isnan(values).all(axis=1)]
-        rate, values = on_the_clock(values, values[:, clock], unit, rate)
+        times = np.concatenate([_filled(block)[:, clock].copy() for block in spool])
+        rate, frames = frames_at(times, unit, rate)
+        blocks, count = _placed(map(_filled, spool), frames), int(frames[-1]) + 1
     if rate is None:
         raise SbaError(_NO_RATE)
-    source, rows = Input.of(rate, channels, units), as_rows(values[:, columns], audio=False)
-    return Recording(str(path), rows, source, guess_signal(rows.shape, rate, source.names))
+    source, chunks = Input.of(rate, channels, units), (Chunk(0, as_rows(b[:, columns], audio=False)) for b in blocks)
+    return Opened(str(path), source, guess_signal((count, source.channels), rate, source.names), chunks), count
+
+
+def _filled(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return values[~np.isnan(values).all(axis=1)]
+
+
+def _placed(blocks: Iterable[NDArray[np.float64]], frames: NDArray[np.int64]) -> Iterator[NDArray[np.float64]]:
+    """Each row at its frame, with NaN between."""
+    first = 0
+    for block in filter(len, blocks):
+        here, frames = frames[: len(block)], frames[len(block) :]
+        spread = np.full((here[-1] + 1 - first, block.shape[1]), np.nan)
+        spread[here - first], first = block, here[-1] + 1
+        yield spread
 
 
 def stream_csv(
@@ -137,7 +175,7 @@ def stream_csv(
             if row[clock] - head[0][clock] >= ticks * (1 if rate is None else _GLIMPSE):
                 break
         times = np.array(head)[:, clock]
-        found = on_the_clock(times[:, None], times, unit, rate)[0]
+        found = frames_at(times, unit, rate)[0]
         if rate is not None and found is not None:
             require(abs(rate / found - 1) < 0.1, f"its times show a rate near {found:.0f} Hz, not {rate:g}")
         clock = clock if _usual_step(times, unit) else None
@@ -181,13 +219,21 @@ def on_the_clock(
     values: NDArray[np.float64], times: NDArray[np.float64], unit: str | None, given: float | None
 ) -> tuple[float | None, NDArray[np.float64]]:
     """The rate that `times` show, and the rows with NaN for the frames that were dropped between them."""
+    rate, frames = frames_at(times, unit, given)
+    return rate, next(_placed([values], frames), values)
+
+
+def frames_at(
+    times: NDArray[np.float64], unit: str | None, given: float | None
+) -> tuple[float | None, NDArray[np.int64]]:
+    """The rate that `times` show, and the frame that each falls on."""
     require(np.isfinite(times).all(), f"row {np.isfinite(times).argmin() + 1} of the numbers has no time")
     steps = np.diff(times)
     if (steps < 0).any():
         raise SbaError(f"the time after {times[steps.argmin()]:g} is earlier")
     if not (usual := _usual_step(times, unit)):
         require(given, "the time column is too coarse, or not in seconds: name it 'time (ms)', or give the rate")
-        return given, values
+        return given, np.arange(len(times))
     dropped = steps > 1.75 * usual
     if (steps == 0).any() or np.count_nonzero(dropped) > len(steps) / 10:
         dropped = steps > 10 * usual  # a coarse or unsteady clock: only a long pause is sure to be a gap
@@ -195,10 +241,9 @@ def on_the_clock(
     around = np.flatnonzero(dropped)[:, None] + np.arange(1 - _AROUND, 1 + _AROUND)
     before, after = np.median(behind[around.clip(0, len(steps))].reshape(-1, 2, _AROUND), axis=2).T
     dropped[dropped] = after - before > 0.65
-    frames = np.cumsum([0, *np.where(dropped, np.rint(steps / steps[~dropped].mean()), 1)])
+    frames = np.cumulative_sum(np.where(dropped, np.rint(steps / steps[~dropped].mean()), 1), include_initial=True)
     require(frames[-1] < _MOST_MISSING * len(times), f"the time jumps after {times[steps.argmax()]:g}")
     rate = (1000 if (unit or "").lower() == "ms" else 1) / np.polyfit(frames, times - times[0], 1)[0]
-    spread = np.full((int(frames[-1]) + 1, values.shape[1]), np.nan)
-    spread[frames.astype(int)] = values
     # Time stamps are rounded, so prefer a whole rate that would stray less than a quarter frame over the file.
-    return float(round(rate)) if abs(round(rate) / rate - 1) * frames[-1] < 0.25 else round(float(rate), 4), spread
+    whole = abs(round(rate) / rate - 1) * frames[-1] < 0.25
+    return float(round(rate)) if whole else round(float(rate), 4), frames.astype(np.int64)

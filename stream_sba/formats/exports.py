@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from stream_sba.errors import SbaError, reading, require
-from stream_sba.formats.channels import on_the_clock, read_csv
+from stream_sba.formats.channels import on_the_clock, open_csv
 from stream_sba.formats.motion import axes, without_subject
 from stream_sba.formats.table import Row, read_rows
-from stream_sba.recording import Input, Recording, Signal, as_rows, units_named
+from stream_sba.recording import Input, Opened, Recording, Signal, as_rows, units_named
 
 _HEAD = 40  # rows that show which program wrote a file
 _VICON_SECTIONS = ("trajectories", "model outputs", "segments", "joints", "devices")  # the best first
@@ -20,7 +20,7 @@ _MOTIVE_KINDS = {"marker", "rigid body", "rigid body marker", "bone", "bone mark
 _TIMECODE_RATES = (24, 25, 30, 50, 60)
 
 
-def read_table(path: Path, rate: float | None) -> Recording:
+def open_table(path: Path, rate: float | None) -> Opened:
     """One of these exports, or else a plain table."""
     rows: Iterator[Row] = (row for row in read_rows(path) if any(row.cells))
     head = list(islice(rows, _HEAD))
@@ -34,13 +34,13 @@ def read_table(path: Path, rate: float | None) -> Recording:
     if reader:
         with reading("a whole export"):
             try:
-                return Recording(str(path), *reader(rows))
+                return Opened.of(Recording(str(path), *reader(rows)))
             except StopIteration:
                 raise SbaError("its header is incomplete, or no frames follow it") from None
-    recording = read_csv(path, rate)
+    opened, count = open_csv(path, rate)
     for stated in (re.fullmatch(r"nrows=(\d+)", key) for key in keys):  # OpenSim
-        _check_length(len(recording.rows), stated and stated[1])
-    return recording
+        _check_length(count, stated and stated[1])
+    return opened
 
 
 Read = tuple[np.ndarray, Input, Signal]

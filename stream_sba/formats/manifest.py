@@ -2,41 +2,70 @@
 
 import difflib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stream_sba.errors import SbaError, naming, require
+from stream_sba.executors import Executor
 from stream_sba.formats.annotations import read_annotation
 from stream_sba.formats.folders import folder_entries
 from stream_sba.formats.recordings import read_recording, read_recordings
 from stream_sba.formats.table import read_rows
-from stream_sba.progress import Progress, quietly
+from stream_sba.progress import Progress
 from stream_sba.recording import SIGNALS, Recording, Signal
 
 COLUMNS = ("file", "label", "annotation", "sequence", "tier", "signal", "group", "rate", "units", "start", "text")
 
 
-def read_manifest(
-    path: str | os.PathLike[str], signal: Signal | None = None, progress: Progress = quietly
-) -> Iterator[Recording]:
-    """The labelled recordings, one at a time. A folder or a `.ts` file does too. `signal` overrules the manifest's."""
+Reader = Callable[[], list[Recording]]
+
+
+def read_manifest(path: str | os.PathLike[str], signal: Signal | None = None) -> Iterator[Recording]:
+    """The labelled recordings, one at a time."""
+    return (recording for reader in manifest_readers(path, signal) for recording in reader())
+
+
+def manifest_readers(path: str | os.PathLike[str], signal: Signal | None = None) -> list[Reader]:
+    """One for each line, to call anywhere. A folder or a `.ts` file does too. `signal` overrules the manifest's."""
     file = Path(path)
     if file.suffix.lower() == ".ts":
-        for recording in read_recordings(path, signal=signal):
-            require(recording.label, f"{path}: its series have no class labels")
-            yield recording
-        return
+        return [partial(_series, path, signal)]
     folder, numbers = file if file.is_dir() else file.parent, dict[str, float]()
     with naming(path):
         entries = [(0, entry, numbers) for entry in folder_entries(file)] if file.is_dir() else manifest_entries(file)
-    for done, (line, entry, numbers) in enumerate(entries, 1):
-        with naming(f"{path}, line {line}") if line else nullcontext():
-            recordings = list(_load(folder, entry, numbers, signal))
-        progress("Reading", done, len(entries))
-        yield from recordings
+    return [partial(_line, line and f"{path}, line {line}", folder, *cells, signal) for line, *cells in entries]
+
+
+def read_corpus(
+    path: str | os.PathLike[str], signal: Signal | None, executor: Executor, progress: Progress
+) -> list[Recording]:
+    """All are read and checked. They become outlines on a cluster, or once they take a third of the memory."""
+    readers, recordings, size = manifest_readers(path, signal), list[Recording](), 0
+    read: Callable[[Reader], list[Recording]] = _outlines if executor.remote else lambda reader: reader()
+    for done, found in enumerate(executor.map(read, readers), 1):
+        size += sum(recording.rows.nbytes for recording in found)
+        recordings += found if executor.has_room(3 * size) else _outlines(readers[done - 1], found)
+        progress("Reading", done, len(readers))
+    return recordings
+
+
+def _outlines(reader: Reader, found: list[Recording] | None = None) -> list[Recording]:
+    return [recording.outline(reader, place) for place, recording in enumerate(found or reader())]
+
+
+def _series(path: str | os.PathLike[str], signal: Signal | None) -> list[Recording]:
+    found = read_recordings(path, signal=signal)
+    require(all(recording.label for recording in found), f"{path}: its series have no class labels")
+    return found
+
+
+def _line(name: str | int, *entry: Any) -> list[Recording]:
+    with naming(name) if name else nullcontext():
+        return list(_load(*entry))
 
 
 def manifest_entries(path: Path) -> list[tuple[int, dict[str, str], dict[str, float]]]:

@@ -6,8 +6,7 @@ import math
 import os
 import zlib
 from pathlib import Path
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import safetensors
@@ -111,7 +110,9 @@ def _checksum(description: Any) -> int:
 def _is_a(kind: Any, value: Any) -> bool:
     """Whether a field's value is as its annotation says. Numbers must also be small enough for the kernels."""
     origin, members = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
+    if isinstance(origin, TypeAliasType):  # as NDArray is
+        return _is_a(origin.__value__, value)
+    if origin is Union:
         return any(_is_a(member, value) for member in members)
     if origin is tuple and isinstance(value, tuple):
         members = members[:1] * len(value) if members[-1] is ... else members

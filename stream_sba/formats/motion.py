@@ -1,15 +1,18 @@
 """Motion files that describe themselves: C3D and BVH. Both give points, with columns named like `LASI.x`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 lazy import c3d
 lazy import pybvh
 
 from stream_sba.errors import reading, require
-from stream_sba.recording import Input, Recording, as_rows, units_named
+from stream_sba.recording import BLOCK_VALUES, Chunk, Input, Opened, Recording, as_rows, units_named
 
 
 def axes(points: Iterable[str]) -> list[str]:
@@ -24,27 +27,45 @@ def without_subject(names: Iterable[str]) -> list[str]:
     return short if len(subjects) == 1 and len(set(short)) == len(set(names)) else names
 
 
-def read_c3d(path: Path) -> Recording:
-    with path.open("rb") as file, reading("a C3D file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of absent analog data, and of a short file, which the count below finds
-        reader = c3d.Reader(file)
+def open_c3d(path: Path) -> Opened:
+    with _c3d_reader(path) as reader:
         require(reader.point_used, "the file holds no points")
-        frames = np.array([points for _, points, _ in reader.read_frames(analog_transform=False)])
-        require(len(frames) == reader.frame_count, f"cut off after {len(frames)} of {reader.frame_count} frames")
         labels = list(reader.point_labels[: reader.point_used]) if reader.get("POINT:LABELS") else []
         stated = reader.get("POINT:UNITS")
         units = units_named(stated.string_value) if stated else None
-        rate = round(float(reader.point_rate), 4)
-    points = np.where(frames[..., 3:4] < 0, np.nan, frames[..., :3])  # a negative residual marks a hidden marker
-    rows = as_rows(points, audio=False)
-    channels = axes(without_subject(labels)) if len(labels) == points.shape[1] else rows.shape[1]
-    return Recording(str(path), rows, Input.of(rate, channels, units), "points")
+        channels = axes(without_subject(labels)) if len(labels) == reader.point_used else 3 * int(reader.point_used)
+        source = Input.of(round(float(reader.point_rate), 4), channels, units)
+    return Opened(str(path), source, "points", _c3d_chunks(path, BLOCK_VALUES // source.channels))
+
+
+def _c3d_chunks(path: Path, size: int) -> Iterator[Chunk]:
+    with _c3d_reader(path) as reader:
+        count = 0
+        for batch in batched(
+            (points for _, points, _ in reader.read_frames(analog_transform=False)), size, strict=False
+        ):
+            frames, count = np.array(batch), count + len(batch)
+            hidden = frames[..., 3:4] < 0  # by a negative residual
+            yield Chunk(0, as_rows(np.where(hidden, np.nan, frames[..., :3]), audio=False))
+        require(count == reader.frame_count, f"cut off after {count} of {reader.frame_count} frames")
+
+
+@contextmanager
+def _c3d_reader(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file, reading("a C3D file"):
+        _hush("c3d")  # of absent analog data, and of a short file, which the count of frames finds
+        yield c3d.Reader(file)
+
+
+def _hush(library: str) -> None:
+    """For good, since `catch_warnings` is not safe while threads read other files."""
+    warnings.filterwarnings("ignore", module=rf"{library}\b|{__name__}")
 
 
 def read_bvh(path: Path) -> Recording:
     """The joints' positions in the world."""
-    with reading("a BVH file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of its guess at the vertical axis, which is not used
+    with reading("a BVH file"):
+        _hush("pybvh")  # of its guess at the vertical axis, which is not used
         motion = pybvh.read_bvh_file(path)
         rows = as_rows(motion.joint_positions(), audio=False)
         source = Input.of(round(1 / motion.frame_time, 2), axes(motion.joint_names))

@@ -2,20 +2,18 @@
 
 import os
 import re
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from stream_sba.errors import SbaError, listing, naming, require
-from stream_sba.formats.channels import read_npy
-from stream_sba.formats.exports import read_table
-from stream_sba.formats.motion import read_bvh, read_c3d
+from stream_sba.errors import listing, naming, require
+from stream_sba.formats.channels import open_npy, open_raw
+from stream_sba.formats.exports import open_table
+from stream_sba.formats.motion import open_c3d, read_bvh
 from stream_sba.formats.series import read_ts, read_xdf
-from stream_sba.recording import DTYPES, Input, Recording, Signal, as_rows, check_stated, guess_signal
-lazy from stream_sba.formats.audio import read_audio
-lazy from stream_sba.formats.takes import read_takes
+from stream_sba.recording import Chunk, Opened, Recording, Signal, check_stated
+lazy from stream_sba.formats.audio import open_audio
+lazy from stream_sba.formats.takes import open_takes
 
 _STREAM = re.compile(r"(.*?\.(?:mcap|xdf|ts))#(.+)", re.IGNORECASE | re.DOTALL)
 _MCAP = b"\x89MCAP"
@@ -28,14 +26,25 @@ def split_name(path: str | os.PathLike[str]) -> tuple[Path, str | None]:
 
 
 def read_recording(path: str | os.PathLike[str], **options: Any) -> Recording:
-    """The one recording in a file. The options are those of `read_recordings`."""
-    found = read_recordings(path, **options)
-    names = listing(recording.name for recording in found)
-    require(len(found) == 1, f"{path}: it holds {len(found)} recordings; name one of {names}")
+    """The one recording in a file. The options are those of `open_recordings`."""
+    return _whole(only(open_recordings(path, **options), path))
+
+
+def read_recordings(path: str | os.PathLike[str], **options: Any) -> list[Recording]:
+    return list(map(_whole, open_recordings(path, **options)))
+
+
+def _whole(opened: Opened) -> Recording:
+    with naming(opened.name):
+        return opened.whole()
+
+
+def only(found: list[Opened], path: str | os.PathLike[str]) -> Opened:
+    require(len(found) == 1, f"{path}: it holds {len(found)} recordings; name one of {listing(r.name for r in found)}")
     return found[0]
 
 
-def read_recordings(
+def open_recordings(
     path: str | os.PathLike[str],
     *,
     rate: float | None = None,
@@ -43,46 +52,47 @@ def read_recordings(
     dtype: str | None = None,
     units: str | None = None,
     signal: Signal | None = None,
-) -> list[Recording]:
+) -> list[Opened]:
     """The options are for files that do not say, and must not contradict one. `FILE#NAME` is one of a file's series."""
     file, part = split_name(path)
-    with naming(file), file.open("rb") as opened:
-        require(start := opened.read(len(_MCAP)), "the file is empty")
+    with naming(file), file.open("rb") as raw:
+        require(start := raw.read(len(_MCAP)), "the file is empty")
     if start == _MCAP or file.suffix.lower() == ".mcap":
-        found = read_takes(file, part)
+        found = open_takes(file, part)
     elif reader := {".ts": read_ts, ".xdf": read_xdf}.get(file.suffix.lower()):
         with naming(file):
             every = reader(file, rate)
-            found = [recording for recording in every if part is None or recording.name == f"{file}#{part}"]
+            found = [Opened.of(each) for each in every if part is None or each.name == f"{file}#{part}"]
             require(found, f"no series {part!r}; it has {listing(r.name.removeprefix(f'{file}#') for r in every)}")
     else:
         with naming(path):
-            found = [_read(file, rate, channels, dtype, signal)]
-    recordings = []
-    for recording in found:
-        with naming(name := os.fspath(path) if len(found) == 1 else recording.name):
-            require(len(recording.rows), "the recording is empty")
-            source = check_stated(recording.input, rate, channels, units)
-        recordings.append(replace(recording, name=name, input=source, signal=signal or recording.signal))
-    return recordings
+            found = [_open(file, rate, channels, dtype, signal)]
+    checked = []
+    for opened in found:
+        with naming(name := os.fspath(path) if len(found) == 1 else opened.name):
+            source = check_stated(opened.input, rate, channels, units)
+        checked.append(Opened(name, source, signal or opened.signal, _some(opened.chunks), opened.label))
+    return checked
 
 
-def _read(file: Path, rate: float | None, channels: int | None, dtype: str | None, signal: Signal | None) -> Recording:
+def _some(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    rows = 0
+    for chunk in chunks:
+        rows += len(chunk.rows)
+        yield chunk
+    require(rows, "the recording is empty")
+
+
+def _open(file: Path, rate: float | None, channels: int | None, dtype: str | None, signal: Signal | None) -> Opened:
     match file.suffix.lower():
         case ".c3d":
-            return read_c3d(file)
+            return open_c3d(file)
         case ".bvh":
-            return read_bvh(file)
+            return Opened.of(read_bvh(file))
         case ".csv" | ".tsv" | ".txt" | ".trc" | ".mot" | ".sto":
-            return read_table(file, rate)
+            return open_table(file, rate)
         case ".npy":
-            return read_npy(file, rate, audio=signal == "audio")
+            return open_npy(file, rate, audio=signal == "audio")
         case ".raw" | ".pcm":
-            if rate is None or dtype not in DTYPES:
-                raise SbaError("raw samples need --rate and --dtype, and --channels if there are several")
-            source, values = Input(rate, channels or 1), np.fromfile(file, np.uint8)
-            require(len(values) % (source.channels * DTYPES[dtype].itemsize) == 0, "it ends in the middle of a row")
-            kind = signal or guess_signal((0, source.channels), rate)
-            rows = as_rows(values.view(DTYPES[dtype]).reshape(-1, source.channels), audio=kind == "audio")
-            return Recording(str(file), rows, source, kind)
-    return read_audio(file)
+            return open_raw(file, rate, channels, dtype, signal)
+    return open_audio(file)

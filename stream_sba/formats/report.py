@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from stream_sba.evaluation.errors import Tally, is_right
 from stream_sba.evaluation.evaluate import Outcome, summarize
 from stream_sba.recording import is_silence
+from stream_sba.tallies import Tally, is_right
 
 _WORST = 6
 _MOST_CLASSES = 60  # in the confusion matrix: past that, those with the most errors

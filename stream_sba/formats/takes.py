@@ -1,4 +1,4 @@
-"""The takes of a session as ordinary recordings: in memory, or as WAV or CSV files with a TextGrid."""
+"""The takes of a session as ordinary recordings: opened, or as WAV or CSV files with a TextGrid."""
 
 import re
 from collections import defaultdict
@@ -13,9 +13,10 @@ from stream_sba.errors import listing, naming, require
 from stream_sba.events import Event
 from stream_sba.formats.atomic import write_atomically
 from stream_sba.formats.session import Take, read_session
+from stream_sba.formats.spool import Spool
 from stream_sba.formats.transcripts import FORMATS
 from stream_sba.formats.writing import writing
-from stream_sba.recording import Recording, as_rows
+from stream_sba.recording import BLOCK_VALUES, Chunk, Opened, as_rows
 
 _MOST_MISSING = 2**28  # values that stand in for gaps, beyond ten for each that is there
 _BLOCK = 2**16  # values
@@ -30,34 +31,39 @@ def _check_gaps(take: Take, present: int) -> None:
     require(missing <= _MOST_MISSING, f"the stream {take.name!r} is nearly all gaps")
 
 
-def read_takes(path: Path, name: str | None) -> list[Recording]:
+def open_takes(path: Path, name: str | None) -> list[Opened]:
     """All takes that have rows, or the one of that name. Each is timed from its first row."""
-    data: dict[Take, bytearray] = defaultdict(bytearray)
-    gaps: dict[Take, list[tuple[int, int]]] = defaultdict(list)
-    names, recordings = [], []
+    gathering, names, found = defaultdict[Take, _Gathered](_Gathered), [], []
     for _, take, item in read_session(path):
         if item is None:
             names.append(take.name)
-        if name not in (None, take.name):
+        if name not in (None, take.name) or isinstance(item, Event):
             continue
-        if isinstance(item, bytes):
-            data[take] += item
-        elif isinstance(item, int):
-            gaps[take].append((take.next - take.first - item, item))
-        elif item is None and (found := data.pop(take)):
-            rows, holes = _rows(take, found), tuple(gaps.pop(take, ()))
-            if holes:
-                with naming(path):
-                    _check_gaps(take, len(rows))
-                present = np.ones(take.next - take.first, bool)
-                for first, count in holes:
-                    present[first : first + count] = False
-                spread = np.full((len(present), rows.shape[1]), np.nan, np.float32)
-                spread[present], rows = rows, spread
-            recordings.append(Recording(f"{path}#{take.name}", rows, take.input, take.signal, gaps=holes))
+        gathering[take].add(take, item)
+        if item is None and (done := gathering.pop(take)).rows:
+            with naming(path):
+                _check_gaps(take, done.rows)
+            chunks = map(Chunk, done.gaps, done.spool, strict=False)
+            found.append(Opened(f"{path}#{take.name}", take.input, take.signal, chunks))
     problem = "no frames were recorded" if name is None else f"no frames of {name!r}; its streams are {listing(names)}"
-    require(recordings, f"{path}: {problem}")
-    return recordings
+    require(found, f"{path}: {problem}")
+    return found
+
+
+class _Gathered:
+    """A take's blocks of rows, and the gap before each."""
+
+    def __init__(self) -> None:
+        self.spool, self.gaps, self.rows, self._data = Spool(), [0], 0, bytearray()
+
+    def add(self, take: Take, item: bytes | int | None) -> None:
+        if isinstance(item, bytes):
+            self._data += item
+            if len(self._data) < BLOCK_VALUES:
+                return
+        self.spool.add(rows := _rows(take, self._data))
+        self.gaps.append(item if isinstance(item, int) else 0)
+        self.rows, self._data = self.rows + len(rows), bytearray()
 
 
 def export(path: Path, folder: Path, *, overwrite: bool = False) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -20,7 +20,7 @@ from stream_sba.model import Decoding, Model, Scorer
 from stream_sba.recognition.fused import Found, Fused
 from stream_sba.recognition.timed import TimedDecoder
 from stream_sba.recognition.whole import WholeDecoder
-from stream_sba.recording import DTYPES, Input, Recording, as_rows, check_axis
+from stream_sba.recording import DTYPES, Chunk, Input, Recording, as_rows, check_axis
 
 _LONGEST_BRIDGED_GAP = 1.0  # seconds
 SMOOTHING_SECONDS = 0.03
@@ -260,12 +260,17 @@ def recognizer_for(model: Model, source: Input, **decoding: Any) -> Recognizer:
     return Recognizer(model, source.rate, channels=source.names or source.channels, units=source.units, **decoding)
 
 
+def final_events(model: Model, source: Input, chunks: Iterable[Chunk], **decoding: Any) -> Iterator[list[Event]]:
+    """Those of each chunk, and then of the end."""
+    recognizer = recognizer_for(model, source, **decoding)
+    for missing, rows in chunks:
+        yield [event for event in recognizer.skip(missing) + recognizer.push(rows) if event.final]
+    yield [event for event in recognizer.finish() if event.final]
+
+
 def recognize(model: Model, recording: Recording, **decoding: Any) -> list[Event]:
     """The final events of a whole recording, timed from its first row."""
-    recognizer, events = recognizer_for(model, recording.input, **decoding), []
-    for missing, rows in recording.chunks():
-        events += recognizer.skip(missing) + recognizer.push(rows)
-    return [event for event in events + recognizer.finish() if event.final]
+    return list(chain.from_iterable(final_events(model, recording.input, recording.chunks(), **decoding)))
 
 
 def weights(model: Model, recording: Recording, label_set: str, fps: float) -> Array:

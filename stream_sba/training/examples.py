@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,18 @@ class Example:
     source: int  # which recording it came from
     group: str | None
     altered: bool = False  # an augmented copy, which is never used to validate
+    whole: bool = True
 
     def cut(self, first: int, stop: int) -> Example:
         spans = np.column_stack([np.clip(self.spans[:, :2], first, stop) - first, self.spans[:, 2]])
-        return replace(self, frames=self.frames[first:stop], spans=spans[spans[:, 1] > spans[:, 0]])
+        return replace(self, frames=self.frames[first:stop], spans=spans[spans[:, 1] > spans[:, 0]], whole=False)
+
+
+class Aligned(NamedTuple):
+    """Examples, and for each the state of every frame, or -1."""
+
+    examples: Sequence[Example]
+    states: Sequence[Array]
 
 
 def check_alike(recordings: Sequence[Recording]) -> None:

@@ -63,6 +63,12 @@ class Segments:
         return states
 
 
+def label_states(
+    compute: Callable[[Array], Array], labels: Sequence[str], hmms: Sequence[ClassHmm], examples: Sequence[Example]
+) -> list[Array]:
+    return Segments(examples, compute, labels).label_states(hmms)
+
+
 def label_classes(example: Example) -> Array:
     """The class of every frame, or -1 where it has no label or no values."""
     classes = np.full(len(example.frames), -1, np.int32)

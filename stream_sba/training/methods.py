@@ -1,6 +1,6 @@
 """The steps of the Segmental Boosting Algorithm, and the methods as compositions of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -20,12 +20,13 @@ from stream_sba.kernel import Array
 from stream_sba.model import Model
 from stream_sba.observations import Observations, OnScores, ScoreSpace, Votes
 from stream_sba.progress import Progress
-from stream_sba.recording import Recording, is_silence
+from stream_sba.recording import is_silence
 from stream_sba.training import boost, hmms, variants
-from stream_sba.training.augment import for_anyone
 from stream_sba.training.background import BACKGROUND
-from stream_sba.training.boost import Aligned, Prototypes
-from stream_sba.training.examples import Example, count_segments, segment_lengths
+from stream_sba.training.boost import Alignment
+from stream_sba.training.corpus import Corpus
+from stream_sba.training.drawing import Prototypes
+from stream_sba.training.examples import Aligned, Example, count_segments, segment_lengths
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
 from stream_sba.training.prototypes import NEVER_STILL, fit_likeness
@@ -51,9 +52,9 @@ class Job:
     settings: Training
     rng: np.random.Generator
     progress: Progress
-    training: list[Example]
+    training: list[Example]  # of the sample
     validation: list[Example]
-    recordings: Sequence[Recording]  # that the examples' `source` counts in
+    corpus: Corpus
     sizes: dict[str, int] = field(default_factory=dict)  # the steps note what they chose, and reuse it unvalidated
 
     @property
@@ -65,22 +66,12 @@ class Job:
         """Whether the labels are short sounds, and enough of them to learn how each is coloured by the next."""
         if not (self.timed and isinstance(self.front, Audio) and len(self.labels) <= _MOST_PHONEME_LABELS):
             return False
-        many = sum(len(recording.truth) for recording in self.recordings) >= _LEAST_PHONEMES
+        many = sum(len(recording.truth) for recording in self.corpus.recordings) >= _LEAST_PHONEMES
         return many and bool(np.median(segment_lengths(self.training)) < _LONGEST_PHONEME * self.front.rate)
 
     @property
     def named(self) -> tuple[str, ...]:
         return tuple(label for label in self.labels if label != BACKGROUND)
-
-
-class Alignment(NamedTuple):
-    chains: list[Chain]
-    training: Aligned
-    validation: Aligned
-
-    @property
-    def topology(self) -> Topology:
-        return Topology.of(self.chains)
 
 
 class Boosted(NamedTuple):
@@ -107,12 +98,13 @@ def in_context(job: Job, pools: Pools, states: Alignment) -> Fit:
     """Steps 3 and 4 for phonemes: the trees are grown for the states, and then refitted to score their variants."""
     topology, silence = states.topology, next((c for c, label in enumerate(job.named) if is_silence(label)), None)
     contexts, targets = variants.tied(pools.core(job.training, job.rng), topology, states.training, silence)
-    wide = pools.wide(*targets, job.rng, job.progress, phonetic=3 if for_anyone(job.recordings) else 1)
+    wide = pools.wide(*targets, job.rng, job.progress, job.corpus.steps, phonetic=3 if job.corpus.maker.anyone else 1)
     most = min(job.settings.max_trees, _MOST_REFITTED, count_segments(job.training) // _SEGMENTS_FOR_A_REFITTED + 1)
     pool, trees = boost_jointly(replace(job, settings=replace(job.settings, max_trees=most)), states, wide)
-    assert isinstance(trees, Ensemble) and isinstance(job.front, Audio)
+    assert isinstance(trees, Ensemble) and states.labeller
     pause = -1 if silence is None else contexts.columns[topology.first[silence : silence + 2].sum() // 2, silence]
-    trees = refitted((pool, trees), contexts, targets, job.recordings, job.front, pause, job.rng, job.progress)
+    labeller = partial(variants.label, contexts, topology, silence, states.labeller)
+    trees = refitted((pool, trees), contexts, targets, job.corpus, labeller, pause, job.rng, job.progress)
     return _assemble(job, pool, trees, states.chains, contexts=contexts)
 
 
@@ -157,7 +149,7 @@ def pools_of(job: Job) -> Pools:
 
 
 def wide_pool(job: Job, pools: Pools, targets: Alignment) -> Pool:
-    return pools.wide(*targets.training, job.rng, job.progress)
+    return pools.wide(*targets.training, job.rng, job.progress, job.corpus.steps)
 
 
 def align(job: Job, pools: Pools, gaussians: int = _GAUSSIANS_TO_ALIGN) -> Alignment:
@@ -165,20 +157,22 @@ def align(job: Job, pools: Pools, gaussians: int = _GAUSSIANS_TO_ALIGN) -> Align
     core = pools.core(job.training, job.rng).compute
     segments = Segments(job.training, core, job.labels)
     fitted = segments.fit_hmms(gaussians, job.progress, job.shape)
+    labeller = partial(hmms.label_states, core, job.labels, fitted)
     return Alignment(
         [hmm.chain for hmm in fitted],
         Aligned(job.training, segments.label_states(fitted)),
-        Aligned(job.validation, Segments(job.validation, core, job.labels).label_states(fitted)),
+        Aligned(job.validation, labeller(job.validation)),
+        labeller,
     )
 
 
 def by_class(job: Job) -> Alignment:
     """In place of steps 1 and 2, for the methods that ignore states: each class is one."""
     chain = hmms.one_state(job.training, timed=job.timed)
-    parts = (
+    training, validation = (
         Aligned(part, [hmms.label_classes(example) for example in part]) for part in (job.training, job.validation)
     )
-    return Alignment([chain] * len(job.labels), *parts)
+    return Alignment([chain] * len(job.labels), training, validation)
 
 
 def realign(old: Alignment, found: Boosted) -> Alignment:
@@ -187,8 +181,8 @@ def realign(old: Alignment, found: Boosted) -> Alignment:
     def scores(frames: Array) -> Array:
         return found.ensembles.score(found.pool.compute(frames))
 
-    parts = (Aligned(examples, hmms.relabel(old.chains, examples, states, scores)) for examples, states in old[1:])
-    return Alignment(old.chains, *parts)
+    training, validation = (Aligned(e, hmms.relabel(old.chains, e, states, scores)) for e, states in old[1:3])
+    return Alignment(old.chains, training, validation)
 
 
 def prototypes_of(job: Job, pools: Pools, targets: Alignment) -> Prototypes:
@@ -221,7 +215,7 @@ def boost_jointly(job: Job, targets: Alignment, pool: Pool, head_start: Prototyp
     """Step 3: trees that all states share, which select features from the pool."""
     most = _most(job, "trees", job.settings.max_trees)
     leaves = count_segments(job.training) / _SEGMENTS_FOR_A_LEAF if job.timed else np.inf
-    ensemble = boost.jointly(pool, targets.topology, *targets[1:], most, job.rng, job.progress, head_start, leaves)
+    ensemble = boost.jointly(job.corpus, pool, targets, most, job.rng, job.progress, head_start, leaves)
     selected, ensemble = ensemble.selection()
     job.sizes["trees"] = len(ensemble.leaves)
     return Boosted(replace(pool, features=pool.features[selected]), ensemble)
@@ -230,7 +224,7 @@ def boost_jointly(job: Job, targets: Alignment, pool: Pool, head_start: Prototyp
 def boost_each(job: Job, targets: Alignment, pool: Pool) -> Boosted:
     """Step 3 as in the paper: AdaBoost for each target against the rest."""
     most = _most(job, "stumps", min(job.settings.max_trees, _MOST_STUMPS))
-    stumps, job.sizes["stumps"] = boost.each(pool, targets.topology, *targets[1:], most, job.rng, job.progress)
+    stumps, job.sizes["stumps"] = boost.each(pool, targets, most, job.rng, job.progress)
     selected, stumps = stumps.selection()
     return Boosted(replace(pool, features=pool.features[selected]), stumps)
 

@@ -12,10 +12,10 @@ from stream_sba.features.audio import CEPSTRA, Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.pool import BAND, CURVE, DRIFT, MAX_LAG, MEAN, MISMATCH, SLOPE, SPREAD, VALUE, Pool
 from stream_sba.kernel import Array, on_all_cores
-from stream_sba.progress import Progress
+from stream_sba.progress import Progress, Steps, all_steps
 from stream_sba.training import projections
-from stream_sba.training.boost import Aligned, draw
-from stream_sba.training.examples import Example, count_segments, segment_lengths
+from stream_sba.training.drawing import draw
+from stream_sba.training.examples import Aligned, Example, count_segments, segment_lengths
 
 _SAMPLE_VALUES = 40_000_000  # that statistics and discriminants are estimated from
 _MOST_STACKED = 2048
@@ -92,6 +92,7 @@ class Pools:
         states: Sequence[Array],
         rng: np.random.Generator,
         progress: Progress,
+        steps: Steps = all_steps,
         *,
         phonetic: int = 0,
     ) -> Pool:
@@ -117,10 +118,10 @@ class Pools:
         if self.audio:
             white, effort = projections.whitening(rows), phonetic or 1
             extra = white @ projections.learnt(
-                lambda at: stacks.rows_at(at) @ white, stacks.states, count, rng, progress, effort
+                lambda at: stacks.rows_at(at) @ white, stacks.states, count, rng, progress, steps, effort
             )
         else:
-            extra = projections.learnt(stacks.rows_at, stacks.states, count, rng, progress)
+            extra = projections.learnt(stacks.rows_at, stacks.states, count, rng, progress, steps)
         features = _each(VALUE, range(best.start, best.stop + extra.shape[1]), [0])
         if self.audio:
             features += _cepstra_with_deltas(now) + _each(VALUE, best[:20], [2, 6, 10, 16])

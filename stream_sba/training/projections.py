@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_sba.kernel import Array
-from stream_sba.progress import Progress
+from stream_sba.progress import Progress, Steps
 
 _SHRINKAGE = 0.01  # of a standardized measurement's variance
 _FAINTEST = 0.03  # likewise: a direction of less variance is not blown up to full size
@@ -51,6 +51,7 @@ def learnt(
     count: int,
     rng: np.random.Generator,
     progress: Progress,
+    steps: Steps,
     effort: int = 1,
 ) -> Array:
     """Directions whose thresholded values predict the state, by gradient descent (AdamW) on the softmax loss.
@@ -63,9 +64,10 @@ def learnt(
     thresholds, readout, bias = (np.zeros(shape, np.float32) for shape in (count, (count, classes), classes))
     weights = directions, thresholds, readout, bias
     moments = [np.zeros((2, *weight.shape), np.float32) for weight in weights]
-    steps = int(np.clip(_PASSES * len(states) // _BATCH, _STEPS[0], effort * _STEPS[1]))
-    dropout = _DROPOUT * min(1, _STEPS[1] / steps) ** 2  # with frames enough for so many steps, little is overfitted
-    for step in range(1, steps + 1):
+    total, seed = int(np.clip(_PASSES * len(states) // _BATCH, _STEPS[0], effort * _STEPS[1])), int(rng.integers(2**63))
+    dropout = _DROPOUT * min(1, _STEPS[1] / total) ** 2  # with frames enough for so many steps, little is overfitted
+    for done in steps([*weights, *moments], total):
+        step, rng = done + 1, np.random.default_rng([seed, done])
         batch = rng.integers(0, len(states), min(_BATCH, len(states)))
         rows = rows_at(batch)
         hidden = rows @ directions + thresholds
@@ -77,10 +79,10 @@ def learnt(
         error[np.arange(len(batch)), states[batch]] -= 1
         blame = (error @ readout.T) * active
         gradients = rows.T @ blame, blame.sum(axis=0), hidden.T @ error, error.sum(axis=0)
-        rate = _LEARNING_RATE * min(step / 50, 1 - step / steps)
+        rate = _LEARNING_RATE * min(step / 50, 1 - step / total)
         for weight, gradient, (mean, square) in zip(weights, gradients, moments, strict=True):
             mean += 0.1 * (gradient - mean) + 1e-20  # the tiny terms keep a dead direction from going subnormal
             square += 0.01 * (gradient * gradient - square) + 1e-20
             weight -= rate * (mean / (np.sqrt(square) + 1e-6) + _DECAY * weight)
-        progress("Learning projections", step, steps)
+        progress("Learning projections", step, total)
     return directions

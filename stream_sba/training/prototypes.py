@@ -11,7 +11,8 @@ from stream_sba.features.pool import RAW, Pool
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
 from stream_sba.likeness import Likeness, survey
-from stream_sba.training.boost import Aligned, Prototypes
+from stream_sba.training.drawing import Prototypes
+from stream_sba.training.examples import Aligned
 from stream_sba.training.shapes import Shape
 
 NEVER_STILL = -100.0

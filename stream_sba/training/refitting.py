@@ -1,6 +1,6 @@
 """Refitting an ensemble for speech to the states' variants, on audio that is altered anew for every pass."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -8,15 +8,14 @@ import numpy as np
 
 from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.boosting.refit import BATCH, Refit
-from stream_sba.features.audio import Audio
 from stream_sba.features.pool import Pool
 from stream_sba.hmm.contexts import Contexts
-from stream_sba.kernel import Array, on_all_cores
+from stream_sba.kernel import Array
 from stream_sba.progress import Progress
-from stream_sba.recording import Recording
 from stream_sba.training import augment
-from stream_sba.training.boost import Aligned, draw
-from stream_sba.training.examples import Example, frames_of
+from stream_sba.training.corpus import Corpus, Labeller, Maker, Source, aligned_from
+from stream_sba.training.drawing import draw
+from stream_sba.training.examples import Aligned, Example, frames_of
 
 _PASSES = (16, 32)  # with few and with many voices
 _UNALTERED = (0.5, 0.2)  # likewise: the chance that a recording is heard as it is
@@ -28,47 +27,48 @@ def refitted(
     found: tuple[Pool, Ensemble],
     contexts: Contexts,
     variants: Aligned,
-    recordings: Sequence[Recording],
-    front: Audio,
+    corpus: Corpus,
+    labeller: Labeller,
     pause: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Ensemble:
-    """`pause` is the variant for the pauses that are added around a recording, or -1 for none."""
+    """`pause` is the variant for the pauses that are added around a recording, or -1 for none.
+
+    Recordings beyond the sample take the place of repeats, so they cost no more steps until each is heard only once.
+    """
     pool, ensemble = found
-    originals = [(example, columns) for example, columns in zip(*variants, strict=True) if not example.altered]
     parents, every = contexts.parents, np.concatenate(variants.states)
     counts = np.bincount(np.append(every[every >= 0], parents[every[every >= 0]]), minlength=contexts.width)
-    refit = Refit(ensemble, parents, [0, len(contexts.columns), contexts.width], counts, rng)
-    passes = _PASSES[anyone := augment.for_anyone(recordings)]
-    order = np.concatenate([rng.permutation(len(originals)) for _ in range(passes)])
-    per_pass = -(-sum(len(example.frames) for example, _ in originals) // _SHUFFLED)
-    groups = np.array_split(order, passes * min(per_pass, len(originals)))
-    for g, group in enumerate(groups):
-        tasks = [(*originals[i], generator) for i, generator in zip(group, rng.spawn(len(group)), strict=True)]
-        heard = on_all_cores(partial(_heard, recordings, front, pause, anyone, pool.stride), tasks)
+    refit = Refit(ensemble, parents, [0, len(contexts.columns), contexts.width], counts)
+    sources = [source._replace(known=source.known[:1]) for source in corpus.sources(variants)]
+    sampled = sum(len(source.known[0][1]) for source in sources if source.known)
+    frames = sampled + corpus.seconds_beyond * corpus.maker.front.rate
+    passes = math.ceil(_PASSES[corpus.maker.anyone] * sampled / frames)
+    order, seed = np.concatenate([rng.permutation(len(sources)) for _ in range(passes)]), int(rng.integers(2**63))
+    groups = np.array_split(order, passes * min(math.ceil(frames / _SHUFFLED), len(sources)))
+    hear = partial(_heard, replace(corpus.maker, copies=0), labeller, pause, pool.stride)
+    for g in corpus.steps(refit.state, len(groups)):
+        rng = np.random.default_rng([seed, g])
+        heard = corpus.executor.map(hear, [(sources[i], int(rng.integers(2**63))) for i in groups[g]])
         columns, targets = draw(pool, Aligned(*zip(*heard, strict=True)), 2**31, None, rng)
         both = np.column_stack([parents[targets], targets])
         for at in range(0, len(targets) - BATCH // 2, BATCH):
             done = (g + at / len(targets)) / len(groups)
-            refit.learn(columns, at, both[at : at + BATCH], min(1 - done, 0.02 + done / _WARMING))
+            refit.learn(columns, at, both[at : at + BATCH], min(1 - done, 0.02 + done / _WARMING), rng)
         progress("Refitting the leaves", g + 1, len(groups))
     return refit.ensemble()
 
 
 def _heard(
-    recordings: Sequence[Recording],
-    front: Audio,
-    pause: int,
-    anyone: bool,
-    stride: int,
-    task: tuple[Example, Array, np.random.Generator],
+    maker: Maker, labeller: Labeller, pause: int, stride: int, task: tuple[Source, int]
 ) -> tuple[Example, Array]:
-    """A copy of an example, and the variant of one of the frames that share each row of features."""
-    example, variants, rng = task
-    frames, recording = example.frames, recordings[example.source]
-    if rng.random() > _UNALTERED[anyone] and recording.seconds > augment.SHORTEST:
-        altered, lead = augment.alter(recording, "sil" if pause >= 0 else None, anyone, rng)
+    """A copy of a recording's example, and the variant of one of the frames that share each row of features."""
+    recording, rng, front = task[0].recording.loaded(), np.random.default_rng(task[1]), maker.front
+    (example,), (variants,) = aligned_from([task[0]._replace(recording=recording)], maker, labeller)
+    frames = example.frames
+    if rng.random() > _UNALTERED[maker.anyone] and recording.seconds > augment.SHORTEST:
+        altered, lead = augment.alter(recording, "sil" if pause >= 0 else None, maker.anyone, rng)
         frames = frames_of(altered, front)
         seconds = (np.arange(len(frames)) + 0.5) / front.rate * altered.input.rate / recording.input.rate - lead
         known = np.append(variants, -1)[np.clip(seconds * front.rate, 0, len(variants)).astype(int)]

@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 
-from stream_sba.evaluation.errors import Tally, classify_segments, tally_decoding, tally_segments
 from stream_sba.events import Event
 from stream_sba.features.pool import Pool
 from stream_sba.hmm.recursions import class_log_likelihoods
@@ -17,6 +16,7 @@ from stream_sba.progress import Progress
 from stream_sba.recognition.recognizer import decoder_for
 from stream_sba.recognition.whole import MEMORY_SECONDS
 from stream_sba.recording import Segment
+from stream_sba.tallies import Tally, classify_segments, tally_decoding, tally_segments
 from stream_sba.training.examples import Example, segment_lengths
 from stream_sba.training.hmms import label_classes
 

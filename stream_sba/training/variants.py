@@ -1,13 +1,15 @@
 """Which variant of its state each frame is, given the labels around it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stream_sba.features.pool import Pool
 from stream_sba.hmm.contexts import Contexts, can_look_ahead
 from stream_sba.hmm.topology import Topology
 from stream_sba.kernel import Array
-from stream_sba.training.boost import Aligned
-from stream_sba.training.examples import Example, count_segments
+from stream_sba.training.corpus import Labeller
+from stream_sba.training.examples import Aligned, Example, count_segments
 
 _SEGMENTS_FOR_A_VARIANT = 50
 _MOST_VARIANTS = 512
@@ -29,7 +31,19 @@ def tied(core: Pool, topology: Topology, aligned: Aligned, silence: int | None) 
     whitened = (sums @ (vectors / np.sqrt(np.maximum(values, 1e-6)))).reshape(-1, classes, width)
     wanted = min(count_segments(aligned.examples) // _SEGMENTS_FOR_A_VARIANT, _MOST_VARIANTS)
     contexts = Contexts.tied(counts.reshape(-1, classes), whitened, ahead, wanted)
-    return contexts, Aligned(aligned.examples, [np.where(c < 0, -1, contexts.columns.ravel()[c]) for c in cells])
+    return contexts, Aligned(aligned.examples, [_variants(contexts, cell) for cell in cells])
+
+
+def label(
+    contexts: Contexts, topology: Topology, silence: int | None, labeller: Labeller, examples: Sequence[Example]
+) -> list[Array]:
+    """The variants of other examples, whose states `labeller` gives."""
+    rest = can_look_ahead(topology), topology.classes, silence
+    return [_variants(contexts, _cells(e, s, *rest)) for e, s in zip(examples, labeller(examples), strict=True)]
+
+
+def _variants(contexts: Contexts, cells: Array) -> Array:
+    return np.where(cells < 0, -1, contexts.columns.ravel()[cells]).astype(np.int32)
 
 
 def _cells(example: Example, states: Array, ahead: Array, classes: int, silence: int | None) -> Array:

@@ -1,16 +1,14 @@
 """The server's labels socket."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
 import msgpack
 import zmq
 
 from stream_sba.wire.protocol import MORE, Message, topic
-
-if TYPE_CHECKING:
-    from stream_sba.formats.session import SessionWriter
+lazy from stream_sba.formats.session import SessionWriter
 
 _NOTICES = 1000  # that are read at a time
 

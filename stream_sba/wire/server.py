@@ -67,7 +67,7 @@ class Server:
             self._router, outlet = bind_both(stack, frames, labels, None if keys is None else Keys(keys))
             self.frames, self.labels = (each.getsockopt_string(zmq.LAST_ENDPOINT) for each in (self._router, outlet))
             self._alarm, self._bell = map(stack.enter_context, socket.socketpair())
-            log.info("Loading kernels. The first run compiles them, which takes some seconds.")
+            log.info("Loading kernels.")
             self._shelf = stack.enter_context(closing(Shelf(models, partial(self._ring, _RELOADED))))
             if metrics is not None:
                 self._metrics = stack.enter_context(exporting(metrics, self._status()))

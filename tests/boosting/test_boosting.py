@@ -3,7 +3,8 @@ import pytest
 
 from stream_sba.boosting.binning import bin_edges, bin_rows
 from stream_sba.boosting.ensemble import Ensemble
-from stream_sba.boosting.joint import Booster, Frames
+from stream_sba.boosting.joint import Booster
+from stream_sba.boosting.shard import Shard
 
 
 @pytest.mark.parametrize(("trees", "depth", "states"), [(1, 1, 2), (37, 4, 64), (300, 7, 130)])
@@ -41,7 +42,7 @@ def test_boosting_selects_the_telling_features_and_finds_the_likelihood_ratio(rn
     chance = np.where((rows[:, 3] > 0) & (rows[:, 8] > 0), 0.8, 0.1)
     states = (rng.random(len(rows)) < chance).astype(np.int32)
     edges = bin_edges(rows)
-    booster = Booster(Frames(bin_rows(rows, edges).T.copy(), states), 2, 30, rng)
+    booster = Booster([Shard(bin_rows(rows, edges).T.copy(), states, 2)], 12, 30, rng)
     for _ in range(30):
         booster.add_tree()
     ensemble = booster.ensemble(edges, 30)

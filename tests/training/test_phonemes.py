@@ -5,8 +5,9 @@ from support import finals, random_chunks, syllables
 
 import stream_sba as sba
 from stream_sba.boosting.binning import bin_edges, bin_rows
-from stream_sba.boosting.joint import Booster, Frames
+from stream_sba.boosting.joint import Booster
 from stream_sba.boosting.refit import Refit
+from stream_sba.boosting.shard import Shard
 from stream_sba.hmm.contexts import Contexts
 
 
@@ -31,13 +32,13 @@ def test_refitted_leaves_tell_apart_variants_that_boosting_never_saw(rng):
     rows = rng.normal(size=(20_000, 4)).astype(np.float32)
     variants = 2 + 2 * (rows[:, 0] + rows[:, 1] > 0) + (rows[:, 0] > rows[:, 1])
     parents, edges = np.array([0, 1, 0, 0, 1, 1]), bin_edges(rows)
-    booster = Booster(Frames(bin_rows(rows, edges).T.copy(), parents[variants].astype(np.int32)), 2, 40, rng)
+    booster = Booster([Shard(bin_rows(rows, edges).T.copy(), parents[variants].astype(np.int32), 2)], 4, 40, rng)
     for _ in range(40):
         booster.add_tree()
-    refit = Refit(booster.ensemble(edges, 40), parents, [0, 2, 6], np.ones(6), rng)
+    refit = Refit(booster.ensemble(edges, 40), parents, [0, 2, 6], np.ones(6))
     targets, columns = np.column_stack([parents[variants], variants]), rows.T.copy()
     for step in range(400):
         at = step % 30 * 500
-        refit.learn(columns, at, targets[at : at + 500], 1 - step / 400)
+        refit.learn(columns, at, targets[at : at + 500], 1 - step / 400, rng)
     scores = refit.ensemble().score(rows[15_000:])
     assert np.mean(2 + scores[:, 2:].argmax(axis=1) == variants[15_000:]) > 0.9

@@ -3,8 +3,8 @@ import pytest
 from support import finals, gestures, random_chunks
 
 import stream_sba as sba
-from stream_sba.evaluation.errors import tally_decoding
 from stream_sba.recording import Segment
+from stream_sba.tallies import tally_decoding
 from stream_sba.training.settings import METHODS
 
 

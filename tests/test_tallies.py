@@ -1,9 +1,9 @@
 import pytest
 
-from stream_sba.evaluation.errors import tally_decision, tally_decoding
 from stream_sba.evaluation.folding import PHONEMES, fold
 from stream_sba.events import Event
 from stream_sba.recording import Segment
+from stream_sba.tallies import tally_decision, tally_decoding
 
 ENGLISH = sorted({*PHONEMES, "sil"})
 
