@@ -3,12 +3,10 @@
 Linux only: see virtual_microphone.py for what it needs. `microphone` plays english/test in real time.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -17,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from processes import cost
+from processes import COMMAND, cost, run_parts
 from scipy.signal import correlate, resample_poly
 from virtual_microphone import RATE, virtual_microphone
 
@@ -28,8 +26,6 @@ from stream_sba.recording import Recording
 from stream_sba.tallies import tally_decoding
 from stream_sba.wire.connection import block
 from stream_sba.wire.subscriber import Topics
-
-COMMAND = [sys.executable, "-m", "stream_sba"]
 
 
 @contextmanager
@@ -153,16 +149,5 @@ def sessions(data: Path, scratch: Path) -> None:
             print(f"| {name} | {minutes} | {' | '.join(sizes)} | {times} |", flush=True)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (microphone, delay, sessions)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](arguments.data, Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, microphone, delay, sessions)

@@ -1,11 +1,12 @@
 """Commands with their time and memory, and a Dask cluster on loopback. For tests and benchmarks."""
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,18 @@ def cost(*arguments: object, command: list[str] = COMMAND, **options: object) ->
         log.seek(0)
         assert run.returncode == 0, log.read()
     return Cost(time.perf_counter() - began, peak)
+
+
+def run_parts(description: str, *parts: Callable[[Path, Path], None]) -> None:
+    """A benchmark's command line. Each part gets the folder of data, and a scratch folder."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(named))
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            named[name](arguments.data, Path(scratch))
 
 
 class Loopback(NamedTuple):

@@ -3,17 +3,15 @@
 Run it on an idle Linux machine.
 """
 
-import argparse
 import csv
 import os
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 import soundfile
-from processes import cost, dask_cluster
+from processes import cost, dask_cluster, run_parts
 
 import stream_sba as sba
 from stream_sba.cluster import executor_for
@@ -96,16 +94,5 @@ def cluster(data: Path, scratch: Path) -> None:
             print(f"| {name} | {seconds:.0f} | {tree:.0f} | {moved:.1f} | {error:.2%} |", flush=True)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (start, files, training, cluster)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        with TemporaryDirectory() as scratch:
-            parts[name](arguments.data, Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, start, files, training, cluster)

@@ -5,7 +5,6 @@ Needs the `benchmark` extra. Run it on an idle machine. Python figures are for o
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +14,7 @@ import numpy as np
 import pocketsphinx
 import soundfile
 from hmmlearn.hmm import GMMHMM
+from processes import COMMAND
 from threadpoolctl import threadpool_limits
 
 import stream_sba as sba
@@ -24,7 +24,6 @@ from stream_sba.recording import Recording
 from stream_sba.tallies import Tally, tally_decoding
 
 RATE, FRAME_RATE = 16_000, 120
-COMMAND = [sys.executable, "-m", "stream_sba"]
 
 
 def seconds_of(work: Callable[[], object], passes: int = 3) -> float:
@@ -94,11 +93,12 @@ def against_peers(data: Path, recordings: list[Recording]) -> float:
         "pocketsphinx, whole files": measure(lambda: sphinx(decoder, whole)),
         "hmmlearn, a frame at a time": (hmmlearn_seconds_a_frame() * FRAME_RATE, ""),
     }
-    for name in "test-other", "test-timit":
-        others = list(read_manifest(data / "english" / f"{name}.csv"))
+    sets = {f"`{name}`": list(read_manifest(data / "english" / f"{name}.csv")) for name in ("test-other", "test-timit")}
+    intact = [r for r in sets["`test-timit`"] if abs(r.rows).max() < 0.9]  # the others have bursts of swapped bytes
+    for name, others in (sets | {f"Its {len(intact)} undamaged files": intact}).items():
         files = [[(recording.rows[:, 0] * 32768).astype(np.int16)] for recording in others]
         errors = error_rate(ours(model, files), others), error_rate(sphinx(decoder, files), others)
-        print(f"`{name}`: a PER of {errors[0]:.1%} against {errors[1]:.1%}, or {errors[0] / errors[1]:.2f} of it.\n")
+        print(f"{name}: a PER of {errors[0]:.1%} against {errors[1]:.1%}, or {errors[0] / errors[1]:.2f} of it.\n")
     mine = rows["Stream SBA, a frame at a time"][0]
     print("| from Python | PER | µs a frame | times real time | time, as a multiple of the first row's |")
     print("|---|--:|--:|--:|--:|")

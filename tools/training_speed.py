@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -185,6 +186,8 @@ SETTINGS = {  # the learning rate, the size of a tree, and the share of the feat
     catboost: [(0.3, 7, 0.1), (0.6, 6, 0.1), (1.0, 7, 0.1)],
     ours: [()],
 }
+if not find_spec("catboost"):
+    del SETTINGS[catboost]
 
 
 def race(contender: Callable, path: Path) -> tuple[tuple, list[tuple[float, float]]]:

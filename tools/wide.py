@@ -3,17 +3,15 @@
 The peer is hmmlearn, with one Gaussian a state. It only scores features that are ready: it decodes nothing.
 """
 
-import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
 from load import serving
-from processes import cost
+from processes import cost, run_parts
 from threadpoolctl import threadpool_limits
 
 import stream_sba as sba
@@ -127,16 +125,5 @@ def commands(data: Path, scratch: Path) -> None:
         print(f"| `{name}` | {' | '.join('{:.1f}, {:.0f}'.format(*found[name]) for _, found in columns)} |")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (corners, commands)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.parts:
-        with TemporaryDirectory() as scratch:
-            parts[name](arguments.data, Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, corners, commands)

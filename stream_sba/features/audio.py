@@ -28,10 +28,11 @@ _FLOOR_RISE = 0.003
 _RANGE = 1e-7  # bands are floored this far below the level
 _SMOOTHING, _NOISE_FALL, _NOISE_RISE = 0.25, 0.2, 0.004  # shares, a frame
 _PATIENCE = 2 * FRAME_RATE  # frames above the noise, after which its estimate rises ever faster
+_STEADY, _CALM_FRAMES = 2.0, FRAME_RATE // 2  # so many times the noise, for so long, is nothing but noise
 _OVERSUBTRACTION, _LEAST_LEFT = 1.5, 0.1
 
 # Slots of a stream's state.
-_SAMPLES, _FRAMES, _FILLED, _HELD, _SOUNDS, _FLOOR, _LEVEL = _SLOTS = range(7)
+_SAMPLES, _FRAMES, _FILLED, _HELD, _SOUNDS, _FLOOR, _LEVEL, _CALM = _SLOTS = range(8)
 _COLOUR, _SMOOTH, _NOISE, _AGE = _TRACKS = range(4)  # rows of what it keeps for each band
 
 
@@ -134,7 +135,12 @@ def _normalize(bands: Array, trust: float, state: Array, tracks: Array) -> None:
         loudness = math.log(energy)
         floor = state[_FLOOR]
         state[_FLOOR] = loudness if loudness < floor else floor + _FLOOR_RISE * (loudness - floor)
-        sound = loudness > floor + _GATE
+        steady = tracks[_SMOOTH].sum() < _STEADY * tracks[_NOISE].sum()
+        state[_CALM] = state[_CALM] + 1 if steady else 0
+        sound = loudness > floor + _GATE and state[_CALM] <= _CALM_FRAMES
+        if state[_CALM] > _CALM_FRAMES:  # a hum beats against the window, and its peaks would pass for a voice
+            for band in range(BANDS):
+                bands[band] = min(bands[band], tracks[_NOISE, band])
     if sound:
         state[_SOUNDS] = min(state[_SOUNDS] + 1, _MEMORY)
         amplitude = min(math.sqrt(energy), 10 * state[_LEVEL])  # a click must not deafen the stream

@@ -26,7 +26,7 @@ from stream_sba.training.shapes import Shape, one_shot
 from stream_sba.training.tuning import Trial
 from stream_sba.training.validation import split
 
-_WORTH_REFITTING = 0.06  # the share of the data held out, above which the final model is trained again on all of it
+_WORTH_REFITTING = 0.08  # the share of the data held out, above which the final model is trained again on all of it
 _MOST_VALIDATED = 400_000  # frames
 _SEGMENT_FRAMES = 8  # that motion is oversampled to give a typical timed label
 

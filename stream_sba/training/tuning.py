@@ -23,6 +23,7 @@ from stream_sba.training.hmms import label_classes
 _SCALES = (10 ** (np.arange(-20, 3) / 8)).round(4).tolist()
 _PENALTIES = [-6.0, -4.5, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0]
 _PHONEME_FRAMES = 9
+_PHONEME_LAG = 0.18  # seconds: with the look-ahead, nearly all final events then come within 0.3 s
 _LOOKS_A_SECOND = 5  # that a one-label model's evidence is taken to be worth
 _SETTLING_SECONDS = 0.75
 _TRUST_IN_CONFIDENCE = 2.0  # keeps a calibration from few events near to none
@@ -35,7 +36,8 @@ def first_guess(examples: Sequence[Example], rate: float, *, timed: bool) -> Dec
     typical = float(np.median(segment_lengths(examples)))
     scale = float(np.clip(0.3 * (_PHONEME_FRAMES / typical) ** 0.2, _SCALES[0], _SCALES[-1]))
     penalty = min(_PENALTIES, key=lambda p: abs(p - 3 * math.log(max(1, typical / _PHONEME_FRAMES))))
-    return Decoding(round(float(np.clip(2.5 * typical / rate, 0.2, 2)), 1), scale, penalty)
+    lag = round(min(2.5 * typical / rate, 2), 1)
+    return Decoding(lag if lag > 0.2 else _PHONEME_LAG, scale, penalty)
 
 
 class Trial:

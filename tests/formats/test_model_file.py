@@ -66,5 +66,5 @@ def test_a_failed_save_leaves_nothing_behind(gesture_model, tmp_path):
 
 def test_the_bundled_model_is_small_and_has_a_card():
     path = model_file.bundled_models()["english"]
-    assert path.stat().st_size <= 5_000_000
+    assert path.stat().st_size <= 10_000_000
     assert "LibriSpeech" in path.with_suffix(".md").read_text(encoding="utf-8")

@@ -141,3 +141,12 @@ def test_mistakes_are_named(english, gait):
     ]:
         with pytest.raises(sba.SbaError, match=cause):
             mistake()
+
+
+@pytest.mark.parametrize("gain", [0, 0.001, 0.01, 0.1])
+@pytest.mark.parametrize("hiss", [0, 0.01, 10])
+def test_silence_hum_and_hiss_give_no_phonemes(english, rng, gain, hiss):
+    times = np.arange(40 * 16_000) / 16_000
+    hum = sum(np.sin(2 * np.pi * 50 * k * times) / k for k in range(1, 8))
+    events = finals(sba.Recognizer(english, 16_000), [gain * (hum + rng.normal(0, hiss, len(times))) / (1 + hiss)])
+    assert [event.label for event in events] == ["sil"]
