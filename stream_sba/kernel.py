@@ -18,14 +18,20 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 CACHE_LINE = 64
 
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, *, inner: bool = False) -> Function:
     """Compile a function of plain arrays. Sums may be reordered to vectorize, but NaN stays NaN."""
     fast = {"contract", "reassoc", "nsz"}
     compiler = partial(numba.njit, nogil=True, fastmath=fast, error_model="numpy", no_cfunc_wrapper=True)
+    compiler = partial(compiler, no_cpython_wrapper=inner)
     try:
         return cast(Function, compiler(cache=True)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written to
         return cast(Function, compiler()(function))
+
+
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
+    """A kernel that only other kernels may call. It compiles sooner, with no entrance from Python."""
+    return kernel(function, inner=True)
 
 
 class _Notice(event.Listener):

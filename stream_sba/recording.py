@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+lazy import numpy as np
+lazy from numpy.typing import ArrayLike, NDArray
 
 from stream_sba.errors import SbaError, require
 
@@ -16,7 +16,7 @@ Signal = Literal["audio", "points", "channels"]
 SIGNALS: tuple[Signal, ...] = get_args(Signal)
 SILENCE = "sil"
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
-DTYPES: dict[str, np.dtype[Any]] = {"float32": np.dtype("<f4"), "int16": np.dtype("<i2")}
+DTYPES = {"float32": "<f4", "int16": "<i2"}
 MAX_CHANNELS = 4096
 MAX_RATE = 384_000
 MIN_AUDIO_RATE = 4000
@@ -73,11 +73,14 @@ def check_stated(found: Input, rate: float | None, channels: int | None, units: 
     return replace(found, units=found.units or units)
 
 
+type Rows = NDArray[np.float32]  # a class looks at its annotations at once, which would import numpy for `--help`
+
+
 class Chunk(NamedTuple):
     """Rows (n, channels), after a count of rows that never came."""
 
     missing: int
-    rows: NDArray[np.float32]
+    rows: Rows
 
 
 class Segment(NamedTuple):
@@ -103,7 +106,7 @@ class Recording:
     """Rows (n, channels) of float32, with one `label` or timed `segments` when they are known."""
 
     name: str
-    rows: NDArray[np.float32]
+    rows: Rows
     input: Input
     signal: Signal
     label: str | None = None

@@ -5,6 +5,7 @@ Run it on an idle Linux machine. The clients share its cores with the server. Th
 
 import argparse
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -152,8 +153,13 @@ def main_thread_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
+def pin(pid: int, cores: set[int]) -> None:
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        os.sched_setaffinity(int(thread.name), cores)
+
+
 def throughput(gait: Path, sources: list[Source]) -> None:
-    """100 streams in turn, each of as many frames as its first credit covers."""
+    """100 streams in turn, each of as many frames as its first credit covers. A server has one core, and this the other."""
     names = [f"s{i}" for i in range(100)]
     messages = [sources[0].frames(name, i, i + 1) for i in range(900) for name in names]
 
@@ -166,7 +172,9 @@ def throughput(gait: Path, sources: list[Source]) -> None:
         return len(messages) / (time.perf_counter() - began), len(messages) / (main_thread_seconds(server.pid) - busy)
 
     with serving(gait) as server, echoing(answer=False) as echo:
+        pin(server.pid, {0}), pin(echo.pid, {0}), pin(os.getpid(), {1})
         ours, theirs = np.median([[rates(which) for which in (server, echo)] for _ in range(5)], axis=0)
+    pin(os.getpid(), {0, 1})
     print("\n| one-frame messages of 16 markers | Stream SBA | only received and unpacked | share |\n|---|--:|--:|--:|")
     for name, a, b in zip(("a second", "a second of the serving thread's CPU"), ours, theirs, strict=True):
         print(f"| {name} | {a:,.0f} | {b:,.0f} | {a / b:.2f} |")

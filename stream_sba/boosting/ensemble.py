@@ -54,15 +54,18 @@ class Ensemble:
         selected, renumbered = np.unique(self.features, return_inverse=True)
         return selected, replace(self, features=renumbered.reshape(self.features.shape).astype(np.uint16))
 
-    def reliance(self) -> Array:
+    def reliance(self, first: Array | None = None) -> Array:
         """(features, states): how much each state's score varies along each feature, averaged over the others.
 
         The steps of all the questions about a feature are added up first, so that those that undo each other cancel.
+        With the `first` state of each class, so do those that only tell a class's own states apart.
         """
         lanes = self.leaves.shape[2]
         halves = (self.leaves.reshape(len(self.leaves), 2**level, 2, -1, lanes) for level in range(len(self.features)))
         steps = np.array([np.diff(sides.mean(axis=(1, 3), dtype=np.float32), axis=1)[:, 0] for sides in halves])
         steps = steps if self.readout is None else steps @ self.readout[:-1]
+        if first is not None:
+            steps = np.repeat(np.add.reduceat(steps, first[:-1], axis=2) / np.diff(first), np.diff(first), axis=2)
         out = np.zeros((self.width, self.states))
         for feature in np.unique(self.features):
             asked = self.features == feature

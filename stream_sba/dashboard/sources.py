@@ -42,8 +42,12 @@ class Sources:
         """Binary messages of float32 samples. The socket closes with a text message on an error."""
         socket = web.WebSocketResponse(max_msg_size=2**20, compress=False)
         await socket.prepare(request)
+        await asyncio.shield(self._listen(socket, request.query.get("rate", "0")))  # or hanging up would lose the end
+        return socket
+
+    async def _listen(self, socket: web.WebSocketResponse, rate: str) -> None:
         try:
-            source = Input(float(request.query.get("rate", 0)), 1)
+            source = Input(float(rate), 1)
             async with AsyncSender(**await asyncio.to_thread(self._opening, "microphone", "audio", source)) as sender:
                 async for message in socket:
                     require(message.type == WSMsgType.BINARY, "expected samples")
@@ -52,7 +56,6 @@ class Sources:
             if not socket.closed:
                 await socket.send_str(str(error))
         await socket.close()
-        return socket
 
     async def file(self, request: web.Request) -> web.Response:
         """Answers when the file has been played. It stops when the page gives up the request."""

@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_sba.label_sets import LABEL_SETS
-from stream_sba.recording import DTYPES, Input, as_rows, channel_key
+from stream_sba.recording import DTYPES, Input, Rows, as_rows, channel_key
 from stream_sba.wire.protocol import Message
-
-Rows = NDArray[np.float32]
 
 SPAN = 6.0  # seconds on show
 _COLUMNS_A_SECOND, _ODDS_A_SECOND = 60, 40
@@ -32,7 +29,7 @@ class View:
         opening = notice["open"]
         self.input = Input.of(opening["rate"], opening["channels"], opening["units"])
         self.name, self.signal, self.opened = notice["stream"], notice["signal"], notice["time"]
-        self.dtype, self._next = DTYPES[opening["dtype"]], notice["next"]
+        self.dtype, self._next = np.dtype(DTYPES[opening["dtype"]]), notice["next"]
         self._model, self._labels, self._selected = opening["model"], notice["labels"], list[Message]()
         self._news: dict[str, Any] = {"about": self._about(), "current": notice["current"]}
         self._pieces: list[Rows] = []  # the rows up to `_next` that are not drawn yet

@@ -7,9 +7,9 @@ import numpy as np
 import zmq
 
 from stream_sba.dashboard.lessons import check_label
-from stream_sba.dashboard.views import Rows, View
+from stream_sba.dashboard.views import View
 from stream_sba.errors import SbaError, require
-from stream_sba.recording import Recording
+from stream_sba.recording import Recording, Rows
 from stream_sba.wire import protocol
 from stream_sba.wire.connection import Connection, NoServerError, block
 from stream_sba.wire.protocol import NOW, Message

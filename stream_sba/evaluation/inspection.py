@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_sba.boosting.ensemble import Ensemble
 from stream_sba.features.audio import CEPSTRA, Audio
 from stream_sba.features.motion import Motion
 from stream_sba.features.points import ANGLE, DISTANCE, POSITION
@@ -84,8 +85,9 @@ def _shares(reliance: Array) -> Array:
 
 def _reliance(model: Model) -> Array:
     reliance = first_stage(model.observations).reliance()
-    if model.likeness and len(model.likeness.standing):
-        return np.vstack([_shares(reliance) * (1 - _HEAD_START), _shares(model.likeness.reliance()) * _HEAD_START])
+    if model.likeness and len(model.likeness.standing) and isinstance(model.observations, Ensemble):
+        between = model.observations.reliance(model.topology.first) / (reliance.sum() or 1)
+        return np.vstack([between * (1 - _HEAD_START), _shares(model.likeness.reliance()) * _HEAD_START])
     return reliance
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from stream_sba.errors import naming, require
 from stream_sba.features.linear import LANES, multiply
 from stream_sba.features.spectrum import BANDS, HIGHEST_HZ, band_energies, filterbank, workspace
-from stream_sba.kernel import Array, kernel, padded, round_up
+from stream_sba.kernel import Array, inner, kernel, padded, round_up
 from stream_sba.recording import MIN_AUDIO_RATE, Input, Recording
 
 FRAME_RATE = 120
@@ -108,7 +108,7 @@ class AudioStream:
         return self.push(np.full((len(self._window), 1), np.nan, np.float32))[: max(0, owed)]
 
 
-@kernel
+@inner
 def _track_noise(bands: Array, tracks: Array) -> None:
     """Each band's noise follows its smoothed energy down quickly, and up slowly."""
     one, fresh = np.float32(1), tracks[_SMOOTH, 0] == 0
@@ -121,7 +121,7 @@ def _track_noise(bands: Array, tracks: Array) -> None:
         tracks[_SMOOTH, band], tracks[_AGE, band] = smooth, age + np.float32(1 / _PATIENCE) if risen < smooth else 0
 
 
-@kernel
+@inner
 def _normalize(bands: Array, trust: float, state: Array, tracks: Array) -> None:
     """Take the noise, and the running level and colour of the voice and microphone, out of energies (BANDS,).
 

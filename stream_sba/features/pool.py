@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_sba.errors import require
 from stream_sba.features.linear import LANES, multiply
-from stream_sba.kernel import Array, kernel, padded, round_up
+from stream_sba.kernel import Array, inner, kernel, padded, round_up
 
 VALUE, SLOPE, CURVE, MEAN, SPREAD, DRIFT, BAND, MISMATCH, RAW = KINDS = range(9)
 MAX_LAG = 4096
@@ -172,7 +172,7 @@ def pool_features(frames: Array, arguments: tuple[Any, ...], out: Array) -> int:
     return count
 
 
-@kernel
+@inner
 def _evaluate(features: Array, history: Array, present: Array, now: int, running: Array, out: Array) -> None:
     """Each feature costs the same whatever its span. Times before the first frame read the first frame."""
     ring, r = len(history) - 1, 0

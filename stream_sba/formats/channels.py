@@ -40,9 +40,9 @@ def open_raw(path: Path, rate: float | None, channels: int | None, dtype: str | 
     if rate is None or dtype not in DTYPES:
         raise SbaError("raw samples need --rate and --dtype, and --channels if there are several")
     source = Input(rate, channels or 1)
-    rows, rest = divmod(path.stat().st_size, source.channels * DTYPES[dtype].itemsize)
+    rows, rest = divmod(path.stat().st_size, source.channels * np.dtype(DTYPES[dtype]).itemsize)
     require(not rest, "it ends in the middle of a row")
-    shape, kind = (rows, source.channels), DTYPES[dtype]
+    shape, kind = (rows, source.channels), np.dtype(DTYPES[dtype])
     return _mapped(path, lambda: np.memmap(path, kind, "r", shape=shape), source, signal or guess_signal(shape, rate))
 
 

@@ -141,7 +141,9 @@ def _take(name: str, notice: dict[str, Any]) -> Take:
     opening, first = notice["open"], int(notice["next"])
     require(notice["signal"] in SIGNALS, f"the signal of {name!r} is unknown")
     source = Input.of(opening["rate"], opening["channels"], opening["units"])
-    return Take(name, opening, notice["time"], source, notice["signal"], DTYPES[opening["dtype"]], first, first)
+    return Take(
+        name, opening, notice["time"], source, notice["signal"], np.dtype(DTYPES[opening["dtype"]]), first, first
+    )
 
 
 def _messages(file: BinaryIO) -> Iterator[tuple[str, int, dict[str, Any]]]:

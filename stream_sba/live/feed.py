@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
+lazy import numpy as np
 
 from stream_sba.errors import SbaError, require
 from stream_sba.events import Event

@@ -73,10 +73,10 @@ def _clocked(rows: Iterator[tuple[float | None, NDArray[np.float32]]], rate: flo
 
 
 def _raw(pipe: io.BufferedReader, source: Input, dtype: str, audio: bool, left: float) -> Iterator[Chunk]:
-    size, data = source.channels * DTYPES[dtype].itemsize, b""
+    size, data = source.channels * np.dtype(DTYPES[dtype]).itemsize, b""
     while more := pipe.read1(int(min(_MOST_BYTES, left))):
         data, left = data + more, left - len(more)
         if whole := len(data) // size * size:
-            values, data = np.frombuffer(data[:whole], DTYPES[dtype]), data[whole:]
+            values, data = np.frombuffer(data[:whole], np.dtype(DTYPES[dtype])), data[whole:]
             yield Chunk(0, as_rows(values.reshape(-1, source.channels), audio=audio))
     require(not data, f"it ended {len(data)} bytes into a row of {size}: are --dtype and --channels right?")

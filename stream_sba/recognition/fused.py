@@ -14,7 +14,7 @@ from stream_sba.boosting.ensemble import Ensemble, ensemble_scores
 from stream_sba.features.audio import AudioStream, audio_frames
 from stream_sba.features.motion import motion_frames
 from stream_sba.features.pool import pool_features
-from stream_sba.kernel import Array, kernel
+from stream_sba.kernel import Array, inner, kernel
 from stream_sba.likeness import compare
 from stream_sba.model import Model, Scorer
 from stream_sba.recognition.borrowing import Box, address_of, borrowed, box_at
@@ -97,7 +97,7 @@ def _push(like: Any, jobs: Array, data: bytes, events: Array) -> tuple[int, int]
     return frames, count
 
 
-@kernel
+@inner
 def _stages(
     arrays: tuple[Array, Array, Array, Array],
     widths: tuple[int, int, int],

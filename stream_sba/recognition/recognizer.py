@@ -65,7 +65,7 @@ class Recognizer:
             usual.rate if rate is None else rate, usual.channels if channels is None else channels, units
         )
         self._channels_known = channels is not None or not self._audio
-        self._dtype = DTYPES[dtype]
+        self._dtype = np.dtype(DTYPES[dtype])
         self._decoding = model.decoding if lag is None else replace(model.decoding, lag=lag)
         self._reject, self._names, self.labels = bool(reject), model.names, model.labels
         if label_set is not None:
@@ -75,7 +75,7 @@ class Recognizer:
         self._window = 0.0 if window is None else window * self._input.rate  # in rows
         count = self._input.channels
         self._one_frame = () if self._audio else ((count,), (count / 3, 3), (1, count / 3, 3))
-        self._items = {kind: kind.itemsize for kind in DTYPES.values()}
+        self._items = {kind: kind.itemsize for kind in map(np.dtype, DTYPES.values())}
         self.frames = 0  # scored so far
         self.restart(0)
         frame = 1 / self._scorer.rate  # making the scorer refuses input that does not suit the model

@@ -15,7 +15,7 @@ from stream_sba.exponentials import exponentials
 from stream_sba.hmm.contexts import Contexts
 from stream_sba.hmm.ngram import NGram
 from stream_sba.hmm.topology import Topology
-from stream_sba.kernel import Array, kernel
+from stream_sba.kernel import Array, inner, kernel
 from stream_sba.model import Decoding
 from stream_sba.recognition.event_rows import EVENT_FIELDS, NO_LABEL, write_event
 
@@ -124,7 +124,7 @@ class TimedDecoder:
 def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
     """Run the forward recursion over `scores` (n, states). Returns the number of events written to `out`."""
     loop, scale, toll, lag, tokens, candidates, slots, emission, streams, probabilities = arguments
-    stream, count = streams[0], 0
+    stream, count = streams[0], np.int64(0)  # a literal 0 would compile `_lead` twice
     for t in range(len(scores)):
         row = scores[t]
         if row.any():  # a blank frame is no evidence: time passes, and the tokens stay as they are
@@ -138,10 +138,10 @@ def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
             alive = tokens[stream["side"], : stream["alive"]]
             count = _lead(alive, loop.label, streams, probabilities, out, count)
             count = _settle(alive, lag, streams, out, count)
-    return count
+    return int(count)
 
 
-@kernel
+@inner
 def _expand(
     tokens: Array, loop: _Loop, emission: Array, toll: float, beam: float, candidates: Array, slots: Array
 ) -> int:
@@ -212,7 +212,7 @@ def _expand(
         beam *= 16
 
 
-@kernel
+@inner
 def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Array) -> None:
     """Make tokens of the best candidates. The beam narrows until they fit, and widens again while there is room."""
     stream = streams[0]
@@ -249,7 +249,7 @@ def _prune(candidates: Array, old: Array, label: Array, streams: Array, new: Arr
     stream["alive"], stream["beam"] = alive, beam
 
 
-@kernel
+@inner
 def _lead(tokens: Array, label: Array, streams: Array, probabilities: Array, out: Array, count: int) -> int:
     """Sum the tokens into each label's probability now, and write a partial event if another label leads."""
     stream = streams[0]
@@ -272,7 +272,7 @@ def _lead(tokens: Array, label: Array, streams: Array, probabilities: Array, out
     return write_event(out, count, leader, max(start, stream["settled"]), stream["now"], probabilities[leader], False)
 
 
-@kernel
+@inner
 def _settle(tokens: Array, lag: int, streams: Array, out: Array, count: int) -> int:
     """Make the best token's oldest segment final if it is due. A path that won late has its boundary moved up."""
     stream = streams[0]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 import msgpack
+import numpy as np
 import zmq
 
 from stream_sba.errors import SbaError, listing, require
@@ -54,7 +55,9 @@ class Outgoing:
     def __init__(self, link: Link, opening: Message, events: list[Event]) -> None:
         self._link, self._opening, self._events = link, opening, events
         self._name, channels = opening["stream"], opening["channels"]
-        self._row_bytes = DTYPES[opening["dtype"]].itemsize * (channels if isinstance(channels, int) else len(channels))
+        self._row_bytes = np.dtype(DTYPES[opening["dtype"]]).itemsize * (
+            channels if isinstance(channels, int) else len(channels)
+        )
         self._next: int = opening.get("first", 0)
         self._credit = self._sent = 0
         self._closing = False

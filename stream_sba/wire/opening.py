@@ -1,5 +1,7 @@
 """An `open` message, checked."""
 
+import numpy as np
+
 from stream_sba.errors import SbaError, require
 from stream_sba.model import Model
 from stream_sba.recognition.recognizer import Recognizer
@@ -37,7 +39,7 @@ class Opening:
         except SbaError as error:
             raise WireError("wrong_input", str(error)) from error
         self.signal = stated or guess_signal((0, source.channels), self.rate, source.names)
-        self.row_bytes = source.channels * DTYPES[self._options["dtype"]].itemsize
+        self.row_bytes = source.channels * np.dtype(DTYPES[self._options["dtype"]]).itemsize
         self._heading = {key: request[key] for key in ("type", "version", "stream", "rate", "channels")}
 
     def recognizer(self, model: Model | None) -> Recognizer | None:

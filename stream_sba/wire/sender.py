@@ -61,7 +61,7 @@ class _Sending:
             **{key: value for key, value in options.items() if value is not None},
             **({} if recognize else {"model": None}),
         }
-        self._frames, self._dtype, self._reconnect, self._timeout = frames, DTYPES[dtype], reconnect, timeout
+        self._frames, self._dtype, self._reconnect, self._timeout = frames, np.dtype(DTYPES[dtype]), reconnect, timeout
         self._events: list[Event] = []
         self._rows, self._labelled, self._audio = 0, 0.0, False
         self._outgoing: Outgoing | None = None  # None while the server is away
@@ -131,11 +131,6 @@ class _Sending:
                 self.closed = self._outgoing.closed
         return self._collect()
 
-    def _leave(self, failed: bool) -> Steps[None]:
-        with closing(self._link):
-            if not failed:
-                yield from self._finish()
-
     def _count_loss(self) -> str:
         start, self._labelled = self._labelled, self._rows / self._input.rate
         self.lost += max(0, self._labelled - start)
@@ -168,7 +163,9 @@ class Sender(_Sending):
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        block(self._leave(failure is not None))
+        with closing(self._link):
+            if not failure:
+                self.finish()
 
     def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         """Send rows, waiting for credit if need be. Returns the final events that have come back meanwhile."""
@@ -195,7 +192,9 @@ class AsyncSender(_Sending):
         return self
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        await wait(self._leave(failure is not None))
+        with closing(self._link):
+            if not failure:
+                await self.finish()
 
     async def push(self, chunk: ArrayLike | bytes) -> list[Event]:
         return await wait(self._send(self._bytes(chunk)))

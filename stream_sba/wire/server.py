@@ -29,7 +29,7 @@ lazy from stream_sba.wire.metrics import exporting
 _REVIEW_SECONDS = 2.0  # between looks at the streams' pace, and at whether the clients of silent ones are there
 _PARTING_SECONDS = 0.25  # for the rows that are waiting when the server is told to stop
 _READ = 2**22  # bytes that are read before a round of work. A message counts for at least:
-_FRAMES_COST, _OTHER_COST = _READ // 256, _READ // 16
+_FRAMES_COST, _OTHER_COST = _READ // 1024, _READ // 16
 _MOST_WORKERS, _MOST_POSTPONED = 256, protocol.MAX_STREAMS
 _NOTHING_TO_READ = 0, int(zmq.POLLOUT)
 _STOP, _RELOADED = b"!", b"\0"  # on the bell. A signal rings it with its number

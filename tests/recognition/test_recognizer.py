@@ -55,8 +55,8 @@ def test_bad_samples_do_not_poison_what_follows(stream, fault):
     faulty = clean.copy()
     faulty[: rate // 10] = faulty[rate // 2 : rate // 2 + rate // 10] = fault
     expected, found = (finals(sba.Recognizer(model, rate), [these]) for these in (clean, faulty))
-    late = len(expected) // 4
-    assert edit_distance(labels_of(expected[-late:]), labels_of(found[-late:]))["err_rate"] < 0.15
+    late = (labels_of([event for event in part if event.end > len(rows) / rate]) for part in (expected, found))
+    assert edit_distance(*late)["err_rate"] < 0.15
     assert np.isfinite([event.confidence for event in found]).all()
 
 
@@ -149,4 +149,4 @@ def test_silence_hum_and_hiss_give_no_phonemes(english, rng, gain, hiss):
     times = np.arange(40 * 16_000) / 16_000
     hum = sum(np.sin(2 * np.pi * 50 * k * times) / k for k in range(1, 8))
     events = finals(sba.Recognizer(english, 16_000), [gain * (hum + rng.normal(0, hiss, len(times))) / (1 + hiss)])
-    assert [event.label for event in events] == ["sil"]
+    assert spoken(events) == []

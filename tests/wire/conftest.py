@@ -1,6 +1,6 @@
 import re
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgpack
@@ -71,7 +71,11 @@ class Served:
         self.process, self.folder, self._context = process, folder, context
         self.frames, self.labels = re.findall(r"tcp://\S+", ready)
         self.log = []
-        threading.Thread(target=lambda: self.log.extend(process.stderr), daemon=True).start()
+        threading.Thread(target=self._keep_log, daemon=True).start()
+
+    def _keep_log(self):
+        with suppress(ValueError):  # the pipe is closed under it at the end
+            self.log.extend(self.process.stderr)
 
     def client(self):
         return Peer(self._context, zmq.DEALER, self.frames)
