@@ -159,7 +159,7 @@ def pin(pid: int, cores: set[int]) -> None:
 
 
 def throughput(gait: Path, sources: list[Source]) -> None:
-    """100 streams in turn, each of as many frames as its first credit covers. A server has one core, and this the other."""
+    """100 streams in turn, each of as many frames as its first credit covers. A server has one core."""
     names = [f"s{i}" for i in range(100)]
     messages = [sources[0].frames(name, i, i + 1) for i in range(900) for name in names]
 

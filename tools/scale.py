@@ -55,7 +55,7 @@ def files(data: Path, scratch: Path) -> None:
 
 
 def training(data: Path, scratch: Path) -> None:
-    """Ten times `one-speaker` lists each of its recordings ten times."""
+    """Ten times `one-speaker` lists each of its recordings ten times. Both get the same number of trees."""
     with (data / "one-speaker" / "train.csv").open() as file:
         rows = [
             [data.absolute() / "one-speaker" / row[key] for key in ("file", "annotation")]
@@ -68,7 +68,7 @@ def training(data: Path, scratch: Path) -> None:
         ("`one-speaker`", data / "one-speaker" / "train.csv"),
         ("ten times that", scratch / "ten.csv"),
     ):
-        seconds, megabytes = cost("train", manifest, "-o", scratch / "model.sba")
+        seconds, megabytes = cost("train", manifest, "-o", scratch / "model.sba", "--max-trees", 200)
         minutes, trees = (
             sum(r.seconds for r in read_manifest(manifest)) / 60,
             sba.load(scratch / "model.sba").training["trees"],

@@ -124,7 +124,7 @@ class TimedDecoder:
 def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
     """Run the forward recursion over `scores` (n, states). Returns the number of events written to `out`."""
     loop, scale, toll, lag, tokens, candidates, slots, emission, streams, probabilities = arguments
-    stream, count = streams[0], np.int64(0)  # a literal 0 would compile `_lead` twice
+    stream, count = streams[0], len(out[:0])  # a literal 0 would compile `_lead` twice
     for t in range(len(scores)):
         row = scores[t]
         if row.any():  # a blank frame is no evidence: time passes, and the tokens stay as they are
@@ -138,7 +138,7 @@ def decode_timed(scores: Array, arguments: tuple[Any, ...], out: Array) -> int:
             alive = tokens[stream["side"], : stream["alive"]]
             count = _lead(alive, loop.label, streams, probabilities, out, count)
             count = _settle(alive, lag, streams, out, count)
-    return int(count)
+    return count
 
 
 @inner
