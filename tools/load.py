@@ -229,8 +229,8 @@ def capacity(gait: Path, sources: list[Source]) -> None:
     print("\n| live streams | workers | streams | probes' 99th percentile, ms | rows lost | senders' worst lag, ms |")
     print("|---|--:|--:|--:|--:|--:|")
     plans = [
-        ("16 markers, 4 frames a message", sources[0]._replace(rate=120), 4, (500, 1000, 1500)),
-        ("speech, 20 ms a message", sources[1], 320, (100, 200, 250, 300)),
+        ("16 markers, 4 frames a message", sources[0]._replace(rate=120), 4, (400, 500, 1000, 1500)),
+        ("speech, 20 ms a message", sources[1], 320, (100, 150, 200, 250)),
     ]
     for name, source, rows, counts in plans:
         for workers in 1, 2:

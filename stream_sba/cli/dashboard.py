@@ -1,5 +1,6 @@
 """The `dashboard` command."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -31,6 +32,8 @@ def dashboard(port: int, folder: Path, browser: bool, frames: str, labels: str) 
     with naming(f"cannot offer the page on port {port}"):
         listener = socket.create_server(("127.0.0.1", port))
     with listener, _server(frames, labels):
+        if sys.platform != "win32":
+            os.nice(10)  # the server comes first
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         app = Gateway(frames, labels, folder).app
 

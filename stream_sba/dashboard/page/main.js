@@ -7,7 +7,7 @@ import { followTheme } from "./theme.js";
 
 const ENDED_SECONDS = 20; // that a stream stays after its end
 const MOST_CARDS = 200;
-const PLOTS_A_SECOND = 40; // over all cards, so that many streams cost no more than a few
+const PLOTS_A_SECOND = 30; // over all cards, so that many streams cost no more than a few
 
 const $ = (selector) => document.querySelector(selector);
 const cards = new Map();
