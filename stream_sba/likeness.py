@@ -16,7 +16,7 @@ import numpy as np
 from stream_sba.errors import require
 from stream_sba.features.linear import LANES, multiply
 from stream_sba.kernel import Array, kernel, padded
-from stream_sba.simd import fill, load, store
+from stream_sba.simd import fill, larger, load
 from stream_sba.simd import total as lane_sum
 
 _SHARPNESS = 8.0  # of the head start: in logs, for each factor of e in the squared distance
@@ -113,21 +113,27 @@ def compare(features: Array, arguments: tuple[Any, ...], scores: Array) -> None:
             _marginal_distances(raw, whitening[pose], white, means[pose], distances)
         else:
             for p in range(len(owners)):
-                total = np.float32(0)
-                for i in range(size):
-                    total += abs(white[i] - means[pose, p, i])
-                distances[p] = total
+                at, sizes = (pose * len(owners) + p) * size, fill(np.float32(0), LANES)
+                for i in range(0, size, LANES):
+                    mine, theirs = load(white, i, LANES), load(means, at + i, LANES)
+                    sizes += larger(mine - theirs, theirs - mine)
+                distances[p] = lane_sum(sizes)
         share = np.float32(1.25 / math.sqrt(known * width))  # makes the distance of Gaussian noise 1
         stir = math.log(change + 1e-12)
-        nearest = strangeness = np.float32(np.inf)
-        for p in range(len(owners)):
-            distances[p] = np.float32(2) * np.log(distances[p] * share + np.float32(_NOISE))
-            nearest = min(nearest, distances[p])
-            idle = min(np.float32(calm[owners[p]] - stir), IDLE)
-            strangeness = min(strangeness, max(np.float32(distances[p] - limits[owners[p]]), idle))
-        worth = _STILL_WORTH if stir < calm.min() else 1.0
+        nearest = strangeness = own = np.float32(np.inf)
+        for p in range(len(owners)):  # logarithms cost more than distances, so a class takes only one
+            distances[p] = distances[p] * share + np.float32(_NOISE)
+            own = min(own, distances[p])
+            if p + 1 == len(owners) or owners[p + 1] != owners[p]:
+                idle = min(np.float32(calm[owners[p]] - stir), IDLE)
+                strangeness = min(strangeness, max(np.float32(2 * np.log(own) - limits[owners[p]]), idle))
+                nearest, own = min(nearest, own), np.float32(np.inf)
+        worth, far = _STILL_WORTH if stir < calm.min() else 1.0, nearest * math.exp(_DEEPEST / _SHARPNESS / 2)
         for s in range(len(standing)):
-            scores[t, s] += max(_SHARPNESS * (nearest - distances[standing[s]]), -_DEEPEST) * known / width
+            distance = distances[standing[s]]
+            scores[t, s] -= (
+                (2 * _SHARPNESS * np.log(distance / nearest) if distance < far else _DEEPEST) * known / width
+            )
             scores[t, s] *= worth
         scores[t, -1] = (
             scores[t, :-1].max() + _STEEPNESS * min(float(strangeness), _STRANGEST) if timed else strangeness
@@ -154,25 +160,25 @@ def survey(raw: Array, taps: int, values: Array) -> tuple[int, float]:
 def _marginal_distances(raw: Array, whitening: Array, white: Array, means: Array, out: Array) -> None:
     """The distances of the known features alone: what the missing ones could explain is taken out."""
     size, missing = len(white), 0
-    vectors = np.empty((len(raw) + 1, size), np.float32)
+    basis, vector, explained = np.empty((len(raw), size), np.float32), np.empty_like(white), np.empty_like(white)
+    across = np.zeros((size, -(-np.isnan(raw).sum() // LANES) * LANES), np.float32)  # the basis, transposed
+    along = np.empty(across.shape[1], np.float32)
     for row in range(len(raw) + len(means)):
-        vector = vectors[missing]
         if row < len(raw) and not math.isnan(raw[row]):
             continue
         for i in range(size):
             vector[i] = whitening[row, i] if row < len(raw) else white[i] - means[row - len(raw), i]
-        for m in range(missing):
-            products = fill(np.float32(0), LANES)
-            for i in range(0, size, LANES):
-                products += load(vector, i, LANES) * load(vectors, m * size + i, LANES)
-            along = fill(np.float32(lane_sum(products)), LANES)
-            for i in range(0, size, LANES):
-                store(vector, i, load(vector, i, LANES) - along * load(vectors, m * size + i, LANES))
-        total = sum_abs = np.float32(0)
-        for i in range(size):
-            total, sum_abs = total + vector[i] * vector[i], sum_abs + abs(vector[i])
+        for _ in range(2 if row < len(raw) else 1):  # once leaves too much rounding for a basis
+            multiply(vector, across, along)
+            multiply(along, basis[:missing], explained)
+            total = sum_abs = np.float32(0)
+            for i in range(size):
+                vector[i] -= explained[i]
+                total, sum_abs = total + vector[i] * vector[i], sum_abs + abs(vector[i])
         if row < len(raw):
-            vector *= np.float32(1) / np.sqrt(total + np.float32(1e-30))
+            gain = np.float32(1) / np.sqrt(total + np.float32(1e-30))
+            for i in range(size):
+                basis[missing, i] = across[i, missing] = vector[i] * gain
             missing += 1
         else:
             out[row - len(raw)] = sum_abs

@@ -77,7 +77,7 @@ class Model:
             require(self.timed and not likeness and self.contexts.fit(self.topology, states), "misfit contexts")
             states = self.topology.states
         require(states + (self.timed and bool(likeness)) == self.topology.states, "the scores do not fit the states")
-        require(not likeness or len(likeness.standing) in (0, states), "the prototypes do not fit the states")
+        require(not likeness or len(likeness.standing) <= states, "the prototypes do not fit the states")
         require(count <= classes <= count + 2 * self.timed, "the states do not fit the labels")
         require(self.ngram is None or self.ngram.successors.shape[1] == classes, "the n-gram does not fit the labels")
 

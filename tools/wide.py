@@ -15,10 +15,12 @@ from processes import cost, run_parts
 from threadpoolctl import threadpool_limits
 
 import stream_sba as sba
+from stream_sba.evaluation.evaluate import evaluate
 from stream_sba.evaluation.folding import fold
 from stream_sba.formats.manifest import read_manifest
+from stream_sba.recording import Input, Recording, Segment
 
-MOST_VALUES, MOST_FRAMES = 50_000_000, 400_000  # of a long input, which otherwise lasts two hours
+MOST_VALUES, MOST_FRAMES = 50_000_000, 250_000  # of a long input, which otherwise lasts two hours
 
 
 class Case(NamedTuple):
@@ -45,6 +47,14 @@ class Case(NamedTuple):
         ends = [np.cumsum([0, *(len(takes[i]) for i in part)]) / self.rate for part in parts]
         labels = [list(zip(t, t[1:], map(str, order[part]), strict=False)) for t, part in zip(ends, parts, strict=True)]
         return [np.concatenate([takes[i] for i in part]) for part in parts], labels
+
+    def error(self, model: sba.Model, rng: np.random.Generator) -> float:
+        """On 200 new takes or more, given their boundaries."""
+        recordings = []
+        for rows, truth in zip(*self.recordings(rng, 1 + 200 // self.classes), strict=True):
+            labels = (None, tuple(Segment(*each) for each in truth)) if self.timed else (truth, None)
+            recordings.append(Recording("", rows, Input(self.rate, self.channels), "channels", *labels))
+        return evaluate(model, recordings, reject=False)["segment_error"]
 
 
 CASES = [
@@ -82,14 +92,24 @@ def corner(case: Case, scratch: Path) -> list[str]:
         wire = cost("send", *inputs[1], "--speed", 0, "--model", "case", "--frames", server.frames).seconds
     ours = [f"{1e6 * a:,.1f} ({b / a:,.1f}×)" for a, b in ((single, peer_single), (whole, peer))]  # noqa: RUF001
     times = (f"{seconds:.1f}" for seconds in (whole * frames, commands[1], wire))
-    return [f"{training:.1f}", *ours, f"{commands[0]:.1f}", f"{frames / case.rate / 60:.0f}", *times]
+    return [
+        f"{case.error(model, rng):.1%} ({case.error(plain, rng):.1%})",
+        f"{training:.1f}",
+        *ours,
+        f"{commands[0]:.1f}",
+        f"{frames / case.rate / 60:.0f}",
+        *times,
+    ]
 
 
 def corners(_: Path, scratch: Path) -> None:
     sba.train(*CASES[0].recordings(np.random.default_rng(0), 5), rate=30, progress=False)  # loads the kernels
     speeds = "µs a frame, one at a time | µs a frame, all at once"
-    print(f"| channels | classes | Hz | training, s | {speeds} | `recognize` of 3 s | long input, minutes ", end="")
-    print(f"| Python, s | `recognize`, s | `send`, s |\n|{11 * '--:|'}")
+    print(
+        f"| channels | classes | Hz | error | training, s | {speeds} | `recognize` of 3 s | long input, minutes ",
+        end="",
+    )
+    print(f"| Python, s | `recognize`, s | `send`, s |\n|{12 * '--:|'}")
     for case in CASES:
         print(f"| {case} | {' | '.join(corner(case, scratch))} |", flush=True)
 

@@ -14,6 +14,8 @@ from stream_sba.kernel import Array
 from stream_sba.model import MAX_LABELS
 from stream_sba.recording import Recording
 
+_PLENTY = 30  # segments of a class
+
 
 @dataclass(frozen=True, eq=False)
 class Example:
@@ -89,3 +91,8 @@ def segment_lengths(examples: Sequence[Example]) -> Array:
 def count_segments(examples: Sequence[Example]) -> int:
     """Without the altered copies."""
     return sum(len(example.spans) for example in examples if not example.altered)
+
+
+def are_scarce(examples: Sequence[Example], classes: int) -> bool:
+    """Whether a class has too few segments for trees to learn it by themselves."""
+    return count_segments(examples) < _PLENTY * classes

@@ -11,7 +11,7 @@ from stream_sba.hmm.recursions import viterbi
 from stream_sba.hmm.topology import Chain, ergodic
 from stream_sba.kernel import Array, on_all_cores
 from stream_sba.progress import Progress
-from stream_sba.training.examples import Example, segment_lengths
+from stream_sba.training.examples import Example, are_scarce, segment_lengths
 from stream_sba.training.shapes import Shape, chain_for
 
 _MOST_FRAMES = 100_000  # of one class, to fit its HMM to
@@ -23,6 +23,7 @@ class Segments:
     def __init__(self, examples: Sequence[Example], compute: Callable[[Array], Array], labels: Sequence[str]) -> None:
         features = on_all_cores(lambda example: compute(example.frames), examples)
         self._labels, self._lengths = labels, [len(rows) for rows in features]
+        self._scarce = are_scarce(examples, len(labels))
         self.features: list[list[Array]] = [[] for _ in labels]
         self._places: list[list[tuple[int, slice | Array]]] = [[] for _ in labels]
         for i, (example, rows) in enumerate(zip(examples, features, strict=True)):
@@ -43,7 +44,8 @@ class Segments:
         done = count(1)
 
         def fit(segments: list[Array]) -> ClassHmm:
-            hmm = segmental_kmeans(_some(segments), chain_for(segments, shape, len(self.features)), components, pooled)
+            chain = chain_for(segments, shape, len(self.features), scarce=self._scarce)
+            hmm = segmental_kmeans(_some(segments), chain, components, pooled)
             progress(f"HMMs of {components} Gaussians", next(done), len(self.features))
             return hmm
 

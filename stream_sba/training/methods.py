@@ -26,7 +26,7 @@ from stream_sba.training.background import BACKGROUND
 from stream_sba.training.boost import Alignment
 from stream_sba.training.corpus import Corpus
 from stream_sba.training.drawing import Prototypes
-from stream_sba.training.examples import Aligned, Example, count_segments, segment_lengths
+from stream_sba.training.examples import Aligned, Example, are_scarce, count_segments, segment_lengths
 from stream_sba.training.hmms import Segments
 from stream_sba.training.pools import PRINCIPAL, Pools, score_directions
 from stream_sba.training.prototypes import NEVER_STILL, fit_likeness
@@ -39,6 +39,7 @@ _GAUSSIANS = (1, 2, 4, 8, 16, 32)
 _GAUSSIANS_TO_ALIGN = 4  # also the final number, when nothing can be held out
 _TREES_UNVALIDATED = 300
 _SEGMENTS_FOR_A_LEAF = 16  # a segment's frames are alike, so deeper trees would learn the segments by heart
+_MOSTLY = 0.7  # of timed labels must be one-shot for a head start: on repeating ones it does harm
 _MOST_STUMPS = 768  # in one ensemble
 _MOST_REFITTED, _SEGMENTS_FOR_A_REFITTED = 1200, 30  # trees: more would not fit in the cache, or in the data
 _LEAST_PHONEMES, _LONGEST_PHONEME, _MOST_PHONEME_LABELS = 3000, 0.2, 200  # segments, typical seconds, and classes
@@ -89,7 +90,9 @@ def boosted(job: Job) -> Fit:
     states = align(job, pools)
     if job.phonetic:
         return in_context(job, pools, states)
-    head_start = None if job.timed or pools.audio else prototypes_of(job, pools, states)
+    one_shot = np.mean([not chain.transitions.all() for chain in states.chains[: len(job.named)]]) > _MOSTLY
+    few_gestures = one_shot and are_scarce(job.training, len(job.labels))
+    head_start = None if pools.audio or (job.timed and not few_gestures) else prototypes_of(job, pools, states)
     found = boost_jointly(job, states, wide_pool(job, pools, states), head_start)
     return _assemble(job, found.pool, found.ensembles, states.chains, head_start)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_sba.features.pool import RAW, Pool
 from stream_sba.hmm.topology import Topology
-from stream_sba.kernel import Array
+from stream_sba.kernel import Array, on_all_cores
 from stream_sba.likeness import Likeness, survey
 from stream_sba.training.drawing import Prototypes
 from stream_sba.training.examples import Aligned
@@ -173,9 +173,12 @@ def _by_run(likeness: Likeness, frames: _Frames, *, own: bool) -> tuple[Array, A
     """Each run's mean strangeness, to its `own` class or to all the others, and that class."""
     frames = frames.where(np.arange(0, len(frames.rows), 1 + len(frames.rows) // 20_000))
     classes, found = likeness.owners[frames.prototypes], np.zeros((len(frames.rows), 1))
-    for c in np.unique(classes):
+
+    def judge(c: int) -> None:
         limits = np.where((np.arange(len(likeness.limits)) == c) == own, likeness.limits, np.float32(-100))
         found[classes == c] = replace(likeness, limits=limits).compute(frames.rows[classes == c])
+
+    on_all_cores(judge, np.unique(classes))
     _, first, runs = np.unique(frames.run, return_index=True, return_inverse=True)
     means = _means(np.where(found == 0, np.nan, found), runs, len(first), np.nan)[:, 0]
     return means[~np.isnan(means)], classes[first[~np.isnan(means)]]

@@ -32,15 +32,19 @@ def one_shot(classes: Sequence[Sequence[Array]]) -> bool:
     return bool(shared > _ONE_SHOT * total)
 
 
-def chain_for(segments: Sequence[Array], shape: Shape, classes: int) -> Chain:
-    """With as many states as most of a class's segments have frames for."""
+def chain_for(segments: Sequence[Array], shape: Shape, classes: int, *, scarce: bool) -> Chain:
+    """With as many states as most of a class's segments have frames for.
+
+    Where segments are `scarce`, the states must trace a course that there is too little data to learn from context.
+    """
     lengths = [len(segment) for segment in segments]
     short = int(np.quantile(lengths, 0.2))
+    most = np.clip(_ALL_ONE_SHOT_STATES // classes, _RECORDING_STATES, _ONE_SHOT_STATES)
+    fine = int(np.clip(short // 3, 1, most))
     if shape == "one-shot":
-        most = np.clip(_ALL_ONE_SHOT_STATES // classes, _RECORDING_STATES, _ONE_SHOT_STATES)
-        return left_to_right(int(np.clip(short // 3, 1, most)))
+        return left_to_right(fine)
     if shape == "timed" and (np.median(lengths) < _LONG_SEGMENT or one_shot([segments])):
-        return left_to_right(min(_SEGMENT_STATES, short))
+        return left_to_right(max(min(_SEGMENT_STATES, short), fine if scarce else 1))
     if shape == "timed":
         return ergodic(int(np.clip(len(lengths) // _SEGMENTS_FOR_A_STATE, 1, _RECORDING_STATES)), 1 / np.mean(lengths))
     return ergodic(int(np.clip(sum(lengths) // _FRAMES_FOR_A_STATE, 1, _RECORDING_STATES)))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support import finals, gestures, random_chunks
+from wide import Case
 
 import stream_sba as sba
 from stream_sba.recording import Segment
@@ -105,3 +106,8 @@ def test_label_sequences_without_times_are_enough(rng, tmp_path):
     np.testing.assert_allclose([event.end for event in events], [end for _, end, _ in truth], atol=0.15)
     with pytest.raises(sba.SbaError, match="scored against timed labels"):
         sba.evaluate(model, tmp_path / "train.csv")
+
+
+def test_five_timed_examples_each_of_twenty_gestures_are_enough(rng):
+    case = Case(channels=8, classes=20, rate=30, timed=True)
+    assert case.error(sba.train(*case.recordings(rng, 5), rate=30), rng) <= 0.05
