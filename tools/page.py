@@ -145,7 +145,7 @@ def main() -> None:
             chromium() as b,
         ):
             for name in arguments.parts:
-                with b.new_page(viewport={"width": 1800, "height": 800}) as page:
+                with b.new_page(viewport={"width": 1800, "height": 590 if name == "picture" else 800}) as page:
                     parts[name](page, running, sources, arguments.minutes)
 
 

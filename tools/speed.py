@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,15 @@ def ours(model: sba.Model, streams: list[list[np.ndarray]], rate: float = RATE) 
         yield [event for event in events if event.final]
 
 
-def sphinx(decoder: pocketsphinx.Decoder, streams: list[list[np.ndarray]]) -> Iterator[list[sba.Event]]:
+@cache
+def sphinx_decoder(whole: bool) -> pocketsphinx.Decoder:
+    """One for each use: once it has been fed live, it no longer takes the mean of a whole file."""
+    language = pocketsphinx.get_model_path("en-us/en-us-phone.lm.bin")
+    return pocketsphinx.Decoder(allphone=language, lm=None, lw=1.5, beam=1e-10, loglevel="FATAL")
+
+
+def sphinx(streams: list[list[np.ndarray]]) -> Iterator[list[sba.Event]]:
+    decoder = sphinx_decoder(len(streams[0]) == 1)
     for chunks in streams:
         decoder.start_utt()
         for chunk in chunks:
@@ -73,8 +82,6 @@ def against_peers(data: Path, recordings: list[Recording]) -> float:
     audio = [(recording.rows[:, 0] * 32768).astype(np.int16) for recording in recordings]
     by_frame, whole = [frames_of(samples) for samples in audio], [[samples] for samples in audio]
     duration = sum(recording.seconds for recording in recordings)
-    language = pocketsphinx.get_model_path("en-us/en-us-phone.lm.bin")
-    decoder = pocketsphinx.Decoder(allphone=language, lm=None, lw=1.5, beam=1e-10, loglevel="FATAL")
 
     def error_rate(found: Iterable[list[sba.Event]], spoken: list[Recording]) -> float:
         truths = (fold(recording.truth, model.labels) for recording in spoken)
@@ -89,15 +96,15 @@ def against_peers(data: Path, recordings: list[Recording]) -> float:
     rows = {
         "Stream SBA, a frame at a time": measure(lambda: ours(model, by_frame)),
         "Stream SBA, whole files": measure(lambda: ours(model, whole)),
-        "pocketsphinx, a frame at a time": measure(lambda: sphinx(decoder, by_frame)),
-        "pocketsphinx, whole files": measure(lambda: sphinx(decoder, whole)),
+        "pocketsphinx, a frame at a time": measure(lambda: sphinx(by_frame)),
+        "pocketsphinx, whole files": measure(lambda: sphinx(whole)),
         "hmmlearn, a frame at a time": (hmmlearn_seconds_a_frame() * FRAME_RATE, ""),
     }
     sets = {f"`{name}`": list(read_manifest(data / "english" / f"{name}.csv")) for name in ("test-other", "test-timit")}
     intact = [r for r in sets["`test-timit`"] if abs(r.rows).max() < 0.9]  # the others have bursts of swapped bytes
     for name, others in (sets | {f"Its {len(intact)} undamaged files": intact}).items():
         files = [[(recording.rows[:, 0] * 32768).astype(np.int16)] for recording in others]
-        errors = error_rate(ours(model, files), others), error_rate(sphinx(decoder, files), others)
+        errors = error_rate(ours(model, files), others), error_rate(sphinx(files), others)
         print(f"{name}: a PER of {errors[0]:.1%} against {errors[1]:.1%}, or {errors[0] / errors[1]:.2f} of it.\n")
     mine = rows["Stream SBA, a frame at a time"][0]
     print("| from Python | PER | µs a frame | times real time | time, as a multiple of the first row's |")

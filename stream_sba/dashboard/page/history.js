@@ -8,6 +8,7 @@ export class History {
   odds = []; // [time, [[label, probability], ...]]
   segments = []; // [start, end, label]
   current = null;
+  before = null; // the label before that, whose segment may not be final yet
   points = null;
   selected = [];
   now = 0;
@@ -29,6 +30,7 @@ export class History {
     });
     this.odds.push(...(news.odds ?? []));
     this.segments.push(...(news.segments ?? []));
+    if ("current" in news) this.before = this.current;
     for (const key of ["current", "points", "selected"]) if (key in news) this[key] = news[key];
     this.now = this.times.at(-1) ?? 0;
     const old = (list, timeOf) => list.findLastIndex((item) => timeOf(item) < this.now - this.span) + 1;

@@ -26,9 +26,11 @@ function plot(element, history, { series, y, ticks, top, draw }) {
 }
 
 function write(context, text, x, y, room, style) {
+  context.save(); // uPlot takes the font to be as it left it
   context.font = `600 ${12 * uPlot.pxRatio}px Inter, system-ui`;
   [context.textAlign, context.textBaseline, context.fillStyle] = ["center", "middle", style];
   if (context.measureText(text).width <= room) context.fillText(text, x, y);
+  context.restore();
 }
 
 function spectrogram({ ctx, bbox }, { times, columns, now, span }) {
@@ -48,9 +50,10 @@ function spectrogram({ ctx, bbox }, { times, columns, now, span }) {
 
 function segments(chart, history) {
   const { ctx, bbox } = chart;
-  const { current, now } = history;
+  const { before, current, now } = history;
   const settled = history.segments.at(-1)?.[1] ?? 0;
   const open = current ? [[Math.max(current.start, settled), now, current.label]] : [];
+  if (before && current) open.push([Math.max(before.start, settled), current.start, before.label]);
   const strip = (STRIP - 3) * uPlot.pxRatio;
   for (const [start, end, label] of [...history.segments, ...open]) {
     const number = history.number(label);
