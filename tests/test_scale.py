@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from unittest.mock import patch
 
@@ -153,6 +154,14 @@ def test_a_file_reads_the_same_in_small_blocks(ending, rng, tmp_path):
         soundfile.write(file, rows, 8000, "FLOAT") if ending == "wav" else np.save(file, rows)
     with patch("stream_sba.formats.audio.BLOCK_VALUES", 50), patch("stream_sba.formats.channels.BLOCK_VALUES", 50):
         np.testing.assert_array_equal(sba.read_recording(file, rate=8000).rows, rows)
+
+
+def test_a_short_recording_holds_no_more_memory_than_its_rows(speech):
+    tracemalloc.start()
+    kept = sba.read_recording(speech.name)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.5 * kept.rows.nbytes
 
 
 def test_many_files_come_out_in_order(english, speech, tmp_path):

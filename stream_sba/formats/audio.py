@@ -34,8 +34,9 @@ def open_audio(path: Path) -> Opened:
 
 def _chunks(path: Path) -> Iterator[Chunk]:
     with _sound_file(path) as file:
-        count = 0
-        while len(rows := file.read(BLOCK_VALUES // file.channels, "float32", always_2d=True)):
+        count, most = 0, BLOCK_VALUES // file.channels
+        # A short read is a view that keeps its whole buffer alive, so ask for no more than is likely to be there.
+        while len(rows := file.read(min(most, max(file.frames - count, 1024)), "float32", always_2d=True)):
             count += len(rows)
             yield Chunk(0, rows)
         estimated = file.format == "MP3"
