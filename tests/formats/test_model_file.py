@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from support import finals, gestures
+from support import finals, gestures, syllables
 
 import stream_sba as sba
 from stream_sba.formats import model_file
@@ -28,6 +28,12 @@ def test_version_1_files_still_open(name, walk):
     rows, truth = gestures(6, np.random.default_rng(3))
     rows, expected = (rows, [label for *_, label in truth]) if model.timed else (walk.rows, ["Otter", "Heron"])
     assert [event.label for event in finals(sba.Recognizer(model), [rows])] == expected
+
+
+def test_a_version_1_file_of_audio_with_contexts_still_opens():
+    model = sba.load(Path(__file__).with_name("version-1") / "hums-contexts.sba")
+    samples, truth = syllables(10, np.random.default_rng(3))
+    assert [event.label for event in finals(sba.Recognizer(model, 8000), [samples])] == [label for *_, label in truth]
 
 
 def test_any_flipped_bit_or_cut_is_refused(path, rng):
