@@ -64,7 +64,7 @@ def _even_path(bounds: Array, states: int) -> Array:
 def _first_path(frames: Array, bounds: Array, chain: Chain) -> Array:
     """Equal parts in time where states come in order. Otherwise equal parts, halved along their widest direction."""
     states = len(chain.start)
-    if not chain.transitions.all():
+    if not chain.is_ergodic:
         return _even_path(bounds, states)
     path = np.zeros(len(frames), np.int64)
     for state in range(1, states):

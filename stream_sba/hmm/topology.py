@@ -19,6 +19,11 @@ class Chain(NamedTuple):
     transitions: Array
     end: Array
 
+    @property
+    def is_ergodic(self) -> bool:
+        """Whether any state may follow any other, as for repeating motion."""
+        return bool(self.transitions.all())
+
 
 def left_to_right(states: int) -> Chain:
     """Every state is visited in order, and the last one is left for the next label."""

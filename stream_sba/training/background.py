@@ -64,5 +64,5 @@ def worth_learning(
         return int(class_log_likelihoods(topology, np.add.reduceat(mixtures.score(piece), starts)).argmax())
 
     shares = np.bincount([winner(p) for p in pieces[:: 1 + len(pieces) // _PIECES]], minlength=len(labels))
-    repeating = np.array([hmm.chain.transitions.all() for hmm in hmms])
+    repeating = np.array([hmm.chain.is_ergodic for hmm in hmms])
     return bool(((shares / shares.sum()) / np.where(repeating, *_MOST_MISTAKEN))[:last].sum() <= 1)

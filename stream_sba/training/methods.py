@@ -90,7 +90,7 @@ def boosted(job: Job) -> Fit:
     states = align(job, pools)
     if job.phonetic:
         return in_context(job, pools, states)
-    one_shot = np.mean([not chain.transitions.all() for chain in states.chains[: len(job.named)]]) > _MOSTLY
+    one_shot = np.mean([not chain.is_ergodic for chain in states.chains[: len(job.named)]]) > _MOSTLY
     few_gestures = one_shot and are_scarce(job.training, len(job.labels))
     head_start = None if pools.audio or (job.timed and not few_gestures) else prototypes_of(job, pools, states)
     found = boost_jointly(job, states, wide_pool(job, pools, states), head_start)
